@@ -1,0 +1,17 @@
+//! Time, priorities, pooled buffers and wire encoding for imbrex.
+//!
+//! This crate is a part of `imbrex`, which re-exports what programs need.
+
+mod buf;
+mod bytes;
+mod priority;
+mod time;
+pub mod wire;
+
+pub use buf::Buf;
+pub use bytes::Bytes;
+pub use priority::Priority;
+pub use time::Time;
+
+/// The number of a process in the job, from 0.
+pub type Rank = u32;

@@ -1,0 +1,1 @@
+//! Moves bytes between the ranks of an imbrex job.

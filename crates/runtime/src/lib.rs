@@ -1,0 +1,1 @@
+//! Actors, scheduler and collectives of imbrex.

@@ -1,0 +1,1 @@
+//! Cores, pinning and thread teams for imbrex.
