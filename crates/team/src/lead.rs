@@ -1,0 +1,97 @@
+//! Starting a team around the calling thread, and taking it down again.
+
+use std::panic::{catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use crate::board::Poster;
+use crate::crew::Crew;
+use crate::error::TeamError;
+use crate::host::Host;
+use crate::layout::Layout;
+use crate::machine::binding;
+use crate::team::Team;
+
+/// A chunk may run on any member, so helpers get the stack that a main thread usually has.
+const HELPER_STACK: usize = 8 << 20;
+
+/// Runs `body` on the calling thread, as the leader of team number `worker` of `layout`.
+///
+/// The other `layout.spread() - 1` members are new threads, each of which calls `on_start` before
+/// any other work. Members are pinned as the layout says; if the system refuses, they run unpinned.
+/// On return the helpers have been joined and the caller has its former affinity, so a thread may
+/// lead any number of teams in turn.
+///
+/// # Errors
+///
+/// The layout has no such team, the caller belongs to a rayon pool (as it does inside `body`), or
+/// a thread cannot be started. `body` has then not run.
+///
+/// # Panics
+///
+/// A panic in `body` or `on_start` is raised again after the team has been taken down.
+pub fn lead<R>(
+    layout: &Layout,
+    worker: usize,
+    on_start: fn(),
+    body: impl FnOnce(Team) -> R,
+) -> Result<R, TeamError> {
+    if worker >= layout.workers() {
+        let last = layout.workers() - 1;
+        return Err(TeamError(format!("there is no team {worker}; use one from 0 to {last}")));
+    }
+    let poster = Poster::new(layout.spread(), layout.is_crowded());
+    let crew = Arc::new(Crew::new(poster.board().clone()));
+    let serving = crew.clone();
+    let (host, members) = Host::new(layout.spread(), move |member| serving.serve(member))?;
+
+    let mut helpers = Vec::with_capacity(members.len());
+    let started = members.into_iter().try_for_each(|member| {
+        let (index, layout) = (member.index(), layout.clone());
+        let thread = thread::Builder::new().name(format!("imbrex-{worker}.{index}"));
+        helpers.push(thread.stack_size(HELPER_STACK).spawn(move || {
+            layout.pin(worker, index);
+            let started = catch_unwind(on_start);
+            member.run();
+            started
+        })?);
+        Ok::<(), std::io::Error>(())
+    });
+
+    let outcome = started.map(|()| {
+        let before = binding::current();
+        layout.pin(worker, 0);
+        let outcome = host.run(|| {
+            let team = Team::new(poster, crew.clone());
+            // Inside the pool, since a detached job that is left over may need the helpers.
+            let _disband = Disband(team.clone());
+            body(team)
+        });
+        if let Some(cpus) = before {
+            binding::bind(&cpus);
+        }
+        outcome
+    });
+    crew.dismiss();
+    let joined: Vec<_> = helpers.into_iter().map(|helper| helper.join().flatten()).collect();
+
+    let outcome = outcome.map_err(|error| {
+        TeamError(format!(
+            "cannot start the {} threads of team {worker}: {error}; lower IMBREX_SPREAD or \
+             IMBREX_WORKERS, or raise the limit on threads (`ulimit -u`)",
+            layout.spread()
+        ))
+    })?;
+    match (outcome, joined.into_iter().find_map(Result::err)) {
+        (Err(panic), _) | (_, Some(panic)) => resume_unwind(panic),
+        (Ok(result), None) => Ok(result),
+    }
+}
+
+struct Disband(Team);
+
+impl Drop for Disband {
+    fn drop(&mut self) {
+        self.0.disband();
+    }
+}
