@@ -1,1 +1,27 @@
-//! Moves bytes between the ranks of an imbrex job.
+//! Moves frames between the ranks of an imbrex job.
+//!
+//! Each rank has one [`Endpoint`]. It runs the same flow control over every link: queues within
+//! one process ([`in_process`]), MPI (the `mpi` module, with the feature of that name), or either
+//! of them slowed to a [`LinkSpec`].
+//!
+//! This crate is a part of `imbrex`, which re-exports what programs need.
+
+mod emulated;
+mod endpoint;
+mod error;
+mod frame;
+mod launch;
+#[doc(hidden)]
+pub mod link;
+mod local;
+#[cfg(feature = "mpi")]
+pub mod mpi;
+mod protocol;
+mod spec;
+
+pub use endpoint::{Endpoint, Idle};
+pub use error::NetError;
+pub use frame::{Frame, Lane};
+pub use launch::{Launch, launcher};
+pub use local::{Ring, in_process};
+pub use spec::LinkSpec;

@@ -1,0 +1,96 @@
+//! A packet's header as it travels: after the body, so that adding and removing it copies nothing.
+//!
+//! | Field | Bytes, little-endian | Present |
+//! |---|---|---|
+//! | the piece's start, end and buffer length | 3 × 8 | with `HAS_PIECE` |
+//! | priority | 8 | with `HAS_PRIORITY` |
+//! | worker, credit | 2 × 4 | always |
+//! | flags, with the kind in the low two bits | 1 | always |
+
+use crate::Lane;
+use crate::link::{Kind, Packet, Piece};
+use imbrex_core::{Bytes, Priority};
+
+/// The longest trailer.
+pub(super) const LONGEST: usize = 3 * 8 + 8 + 2 * 4 + 1;
+
+const KINDS: [Kind; 4] = [Kind::Credit, Kind::Part, Kind::Last, Kind::LastOfBody];
+const IS_DATA: u8 = 1 << 2;
+const HAS_PRIORITY: u8 = 1 << 3;
+const HAS_PIECE: u8 = 1 << 4;
+
+/// The body with its trailer, and the piece to send after it.
+#[inline]
+pub(super) fn encode(packet: Packet) -> (Bytes, Option<Piece>) {
+    let Packet { kind, lane, worker, credit, mut body, piece, .. } = packet;
+    let mut flags = kind as u8;
+    if let Some(Piece { range, total, .. }) = &piece {
+        flags |= HAS_PIECE;
+        let fields = [range.start, range.end, *total].map(|n| (n as u64).to_le_bytes());
+        body.extend_from_slice(fields.as_flattened());
+    }
+    if let Lane::Data(priority) = lane {
+        flags |= IS_DATA;
+        if priority != Priority::NORMAL {
+            flags |= HAS_PRIORITY;
+            body.extend_from_slice(&priority.0.to_le_bytes());
+        }
+    }
+    let mut fixed = [flags; 9];
+    fixed[..4].copy_from_slice(&worker.to_le_bytes());
+    fixed[4..8].copy_from_slice(&credit.to_le_bytes());
+    body.extend_from_slice(&fixed);
+    (body, piece)
+}
+
+/// Reads what `encode` wrote. A piece comes back with an empty buffer.
+#[inline]
+pub(super) fn decode(mut body: Bytes) -> Packet {
+    let rest = &mut &*body;
+    let [flags] = pop(rest);
+    let credit = u32::from_le_bytes(pop(rest));
+    let worker = u32::from_le_bytes(pop(rest));
+    let lane = match (flags & IS_DATA, flags & HAS_PRIORITY) {
+        (0, _) => Lane::Control,
+        (_, 0) => Lane::Data(Priority::NORMAL),
+        _ => Lane::Data(Priority(i64::from_le_bytes(pop(rest)))),
+    };
+    let piece = (flags & HAS_PIECE != 0).then(|| {
+        let [total, end, start] = [(); 3].map(|()| u64::from_le_bytes(pop(rest)) as usize);
+        Piece { buffer: Bytes::default(), range: start..end, total }
+    });
+    let len = rest.len();
+    body.truncate(len);
+    Packet { credit, body, piece, ..Packet::new(KINDS[usize::from(flags & 3)], lane, worker) }
+}
+
+#[inline]
+fn pop<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
+    let (rest, last) = bytes.split_last_chunk().expect("only this link uses its communicator");
+    *bytes = rest;
+    *last
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_comes_back_and_the_body_stays_in_place() {
+        let lanes = [Lane::Control, Lane::Data(Priority::NORMAL), Lane::Data(Priority(i64::MIN))];
+        for (kind, lane) in KINDS.into_iter().flat_map(|kind| lanes.map(|lane| (kind, lane))) {
+            for range in [None, Some(usize::MAX - 9..usize::MAX - 1)] {
+                let piece =
+                    range.map(|range| Piece { buffer: Bytes::default(), range, total: usize::MAX });
+                let body = Bytes::copy_of(b"body");
+                let packet = Packet { credit: 7, body, piece, ..Packet::new(kind, lane, u32::MAX) };
+                let (expected, address) = (format!("{packet:?}"), packet.body.as_ptr());
+                let (bytes, _) = encode(packet);
+                assert!(bytes.len() <= 4 + LONGEST);
+                let back = decode(bytes);
+                assert_eq!(format!("{back:?}"), expected);
+                assert_eq!((&*back.body, back.body.as_ptr()), (&b"body"[..], address));
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The MPI link. Each test runs itself again under `mpirun`.
+
+#![allow(unsafe_code)]
+
+mod common;
+
+use common::{MIB, NORMAL, all_to_all, frame, receive, urgent_overtakes};
+use imbrex_core::{Bytes, Time};
+use imbrex_net::mpi::{World, abort};
+use imbrex_net::{Idle, Lane, launcher};
+use mpi::collective::SystemOperation;
+use mpi::topology::Color;
+use mpi::traits::*;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+const IS_RANK: &str = "IMBREX_NET_TEST_RANK";
+const SHARED_MEMORY: &[(&str, &str)] = &[];
+/// Open MPI's settings. Other libraries ignore them.
+const TCP: &[(&str, &str)] =
+    &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "tcp,self"), ("OMPI_MCA_btl_tcp_if_include", "lo")];
+
+/// Runs `work` on every rank of each job, and expects the job to exit with `status`.
+fn under_mpirun(test: &str, jobs: &[(u32, &[(&str, &str)])], status: i32, work: fn()) {
+    if std::env::var_os(IS_RANK).is_some() {
+        return work();
+    }
+    // Ranks spin, so jobs that share cores crawl.
+    static ONE_JOB: Mutex<()> = Mutex::new(());
+    let _alone = ONE_JOB.lock().unwrap_or_else(PoisonError::into_inner);
+    for &(ranks, transport) in jobs {
+        let output = Command::new("mpirun")
+            .args(["-n", &ranks.to_string()])
+            .arg(std::env::current_exe().unwrap())
+            .args([test, "--exact", "--nocapture"])
+            .envs(
+                [IS_RANK, "OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"]
+                    .map(|k| (k, "1")),
+            )
+            .env("OMPI_MCA_rmaps_base_oversubscribe", "1")
+            .env("OMPI_MCA_hwloc_base_binding_policy", "none")
+            .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+            .env("MPIEXEC_TIMEOUT", "120")
+            .envs(transport.iter().copied())
+            .output()
+            .expect("the mpi feature's tests need mpirun on the PATH");
+        let [out, err] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        assert_eq!(output.status.code(), Some(status), "{ranks} ranks {transport:?}\n{out}{err}");
+        assert!(status != 0 || out.contains("1 passed"), "no rank ran {test}\n{out}");
+    }
+}
+
+#[test]
+fn frames_arrive_and_closing_leaves_nothing_behind() {
+    let jobs = [(2, SHARED_MEMORY), (3, SHARED_MEMORY), (2, TCP), (3, TCP)];
+    under_mpirun("frames_arrive_and_closing_leaves_nothing_behind", &jobs, 0, || {
+        let origin = Instant::now();
+        let join = || World::join(None, false).unwrap();
+        let world = join();
+        let (rank, ranks) = (world.rank(), world.ranks());
+        assert_eq!(launcher().map(|launch| (launch.rank, launch.ranks)), Some((rank, Some(ranks))));
+        assert!(world.any_thread());
+        assert_eq!(world.min_max(if rank == 1 { u64::MAX - 1 } else { 7 }), (7, u64::MAX - 1));
+        assert!(world.gather_all(rank * 2).into_iter().eq((0..ranks).map(|rank| rank * 2)));
+        let bytes_of = |rank| vec![rank as u8; rank as usize];
+        let node = (rank as usize, (0..ranks).map(bytes_of).collect());
+        assert_eq!(world.gather_node(&bytes_of(rank)), node);
+        drop(world);
+
+        for link in [None, Some("latency=200us,bandwidth=2GB/s".parse().unwrap())] {
+            // Closes with whole frames, parts of one and a backlog all outstanding.
+            let mut end = join().into_endpoint(link.as_ref(), origin);
+            assert_eq!(end.idle(), Idle::Poll);
+            let small = frame(0, Lane::Control, 9000, &[]);
+            for to in 0..ranks {
+                (0..100).for_each(|_| end.send(to, small.clone(), Time(0)));
+                (0..2).for_each(|_| end.send(to, frame(0, NORMAL, 8, &[9 * MIB]), Time(0)));
+            }
+            assert!(end.is_busy());
+            (0..rank).for_each(|_| end.poll(Time::since(origin), &mut |_, _| ()));
+            end.close();
+
+            let mut end = join().into_endpoint(link.as_ref(), origin);
+            std::thread::scope(|scope| {
+                scope.spawn(|| all_to_all(&mut end, rank, ranks, origin));
+            });
+            end.close();
+
+            let mut end = join().into_endpoint(link.as_ref(), origin);
+            urgent_overtakes(&mut end, rank, origin);
+            end.close();
+
+            // The last word of a rank that closes is still heard.
+            let mut end = join().into_endpoint(link.as_ref(), origin);
+            let last_word = frame(5, Lane::Control, 8, &[5 * MIB]);
+            match rank {
+                0 => assert_eq!(receive(&mut end, origin, 1), [(1, last_word)]),
+                1 => end.send(0, last_word, Time(0)),
+                _ => {}
+            }
+            end.close();
+        }
+    });
+}
+
+#[test]
+fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
+    let test = "a_buffer_of_two_and_a_half_gibibytes_arrives_whole";
+    under_mpirun(test, &[(2, SHARED_MEMORY)], 0, || {
+        const LEN: usize = 2560 * MIB;
+        // Few marks, so that the sender's pages stay untouched.
+        let marks = || (0..LEN).step_by(7 * MIB - 1).chain([LEN - 1]).zip((1..=255).cycle());
+        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let rank = world.rank();
+        let mut end = world.into_endpoint(None, origin);
+        if rank == 0 {
+            let (mut huge, mut buffer) = (frame(0, NORMAL, 8, &[]), Bytes::scratch(LEN));
+            marks().for_each(|(at, mark)| buffer.make_mut()[at] = mark);
+            huge.parcel.bulk.push(buffer);
+            end.send(1, huge, Time(0));
+            receive(&mut end, origin, 0);
+        } else {
+            let buffer = receive(&mut end, origin, 1).remove(0).1.parcel.bulk.remove(0);
+            assert!(buffer.len() == LEN && marks().all(|(at, mark)| buffer[at] == mark));
+        }
+        end.close();
+    });
+}
+
+#[test]
+fn the_callers_communicator_is_checked_and_stays_usable() {
+    let test = "the_callers_communicator_is_checked_and_stays_usable";
+    under_mpirun(test, &[(3, SHARED_MEMORY)], 0, || {
+        let refusal = |handle| World::join(handle, true).err().unwrap().to_string();
+        assert!(refusal(Some(0)).contains("not initialised"));
+        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+        let everyone = universe.world();
+        let half = everyone.split_by_color(Color::with_value(everyone.rank() % 2)).unwrap();
+        // SAFETY: MPI is running, and any communicator has a handle.
+        let [handle, null] = unsafe {
+            [half.as_raw(), mpi::ffi::RSMPI_COMM_NULL].map(|raw| mpi::ffi::RSMPI_Comm_c2f(raw))
+        };
+        for bad in [null, -1, 123_456] {
+            assert!(refusal(Some(bad)).contains("MPI_Comm_c2f"));
+        }
+
+        let (origin, world) = (Instant::now(), World::join(Some(handle), true).unwrap());
+        let (rank, ranks) = (world.rank(), world.ranks());
+        assert_eq!((rank as i32, ranks as i32), (half.rank(), half.size()));
+        assert!(!world.any_thread());
+        let mut end = world.into_endpoint(None, origin);
+        all_to_all(&mut end, rank, ranks, origin);
+        end.send(0, frame(0, NORMAL, 8, &[MIB]), Time(0));
+        end.close();
+
+        assert!(half.any_process().immediate_probe().is_none());
+        let mut count = 0;
+        half.all_reduce_into(&1, &mut count, SystemOperation::sum());
+        assert_eq!(count, half.size());
+        drop(half);
+        drop(universe);
+        assert!(refusal(None).contains("finalised"));
+    });
+}
+
+#[test]
+fn aborting_from_another_thread_ends_every_rank() {
+    under_mpirun("aborting_from_another_thread_ends_every_rank", &[(2, SHARED_MEMORY)], 42, || {
+        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        if world.rank() == 1 {
+            std::thread::spawn(|| abort(42));
+        }
+        receive(&mut world.into_endpoint(None, origin), origin, 1);
+    });
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_failing_exit_does_not_wait_for_the_others() {
+    under_mpirun("a_failing_exit_does_not_wait_for_the_others", &[(2, SHARED_MEMORY)], 43, || {
+        if World::join(None, false).unwrap().rank() == 1 {
+            std::process::exit(43);
+        }
+        loop {
+            std::thread::park();
+        }
+    });
+}
