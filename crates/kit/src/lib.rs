@@ -1,0 +1,13 @@
+//! What imbrex's examples and benches share, so that each holds only its simulation.
+//!
+//! Nothing here depends on the runtime, so the plain-MPI baselines use it too.
+
+mod error;
+pub mod jacobi;
+pub mod mtx;
+pub mod npy;
+pub mod plot;
+pub mod program;
+pub mod progress;
+
+pub use error::InputError;
