@@ -87,8 +87,9 @@ impl Board {
 
     /// Claims and runs a chunk. If it did, the caller owes `pending` one.
     fn try_run(&self, chunk: usize) -> bool {
-        let claimed =
-            self.has_chunk(chunk) && self.slots[chunk].open.swap(false, Ordering::Acquire);
+        let open = &self.slots[chunk].open;
+        let claimed = self.has_chunk(chunk)
+            && open.compare_exchange(true, false, Ordering::Acquire, Ordering::Relaxed).is_ok();
         if claimed {
             // SAFETY: this thread holds a claim, so the task is set (rule 3) and alive (rule 5).
             unsafe { (*self.task.get())(chunk) };

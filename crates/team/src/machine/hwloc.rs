@@ -14,12 +14,16 @@ use super::Cpu;
 
 pub(super) const SOURCE: &str = "hwloc";
 
-/// Loaded once, since that takes milliseconds. It includes the CPUs of other ranks' cgroups, and
-/// loading it does not move the thread out of its mask.
+/// Loaded once, since that takes milliseconds. It includes the CPUs of other ranks' cgroups.
 fn topology() -> Option<&'static Topology> {
     static TOPOLOGY: OnceLock<Option<Topology>> = OnceLock::new();
-    let flags = BuildFlags::INCLUDE_DISALLOWED | BuildFlags::DONT_CHANGE_BINDING;
-    TOPOLOGY.get_or_init(|| Topology::builder().with_flags(flags).ok()?.build().ok()).as_ref()
+    let load = || {
+        // The x86 component, where there is one, runs on every CPU in turn, allowed or not.
+        let builder = Topology::builder().without_component("x86");
+        let builder = builder.unwrap_or_else(|_| Topology::builder());
+        builder.with_flags(BuildFlags::INCLUDE_DISALLOWED).ok()?.build().ok()
+    };
+    TOPOLOGY.get_or_init(load).as_ref()
 }
 
 pub(super) fn cpus() -> Vec<Cpu> {
