@@ -1,1 +1,7 @@
-//! A runtime for parallel simulations.
+#![doc = include_str!("../README.md")]
+
+pub use imbrex_runtime::{
+    Actor, Addr, All, Any, Array, Buf, Builder, Cx, Error, Face, Flow, Handle, Index, Kind, Max,
+    Message, Min, Op, Port, Priority, Product, Reduce, Result, Runtime, Sender, Shape, Shared,
+    Site, Slot, Step, Subset, Sum, Team, Timer, kind,
+};

@@ -4,6 +4,7 @@
 
 mod error;
 pub mod jacobi;
+pub mod memory;
 pub mod mtx;
 pub mod npy;
 pub mod plot;

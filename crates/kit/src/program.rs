@@ -74,9 +74,12 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
+pub(crate) fn launcher_rank() -> Option<u64> {
+    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
 fn exit_together(status: i32, explain: impl FnOnce()) -> ! {
-    let rank = RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse::<u64>().ok());
-    if rank.unwrap_or(0) == 0 {
+    if launcher_rank().unwrap_or(0) == 0 {
         explain();
     } else if status != 0 {
         thread::sleep(GRACE);

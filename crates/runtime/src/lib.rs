@@ -1,1 +1,47 @@
 //! Actors, scheduler and collectives of imbrex.
+//!
+//! This crate is a part of `imbrex`, which re-exports what programs need.
+
+mod actor;
+mod array;
+#[cfg(feature = "tokio")]
+mod bridge;
+mod builder;
+mod cx;
+mod driver;
+mod error;
+mod host;
+mod names;
+mod outside;
+mod panics;
+mod reduce;
+mod registry;
+mod roster;
+mod settings;
+mod shared;
+mod site;
+mod step;
+mod worker;
+
+pub use actor::{Actor, Flow, Handle, Message, Step};
+pub use array::{Addr, Array, Face, Index, Shape, Subset};
+pub use builder::Builder;
+pub use cx::Cx;
+pub use driver::Runtime;
+pub use error::{Error, Result};
+pub use imbrex_core::{Buf, Priority};
+pub use imbrex_team::Team;
+pub use outside::Sender;
+pub use reduce::{All, Any, Max, Min, Op, Product, Reduce, Sum};
+pub use registry::{Kind, kind};
+pub use shared::Shared;
+pub use site::Site;
+pub use step::{Port, Slot};
+pub use worker::Timer;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

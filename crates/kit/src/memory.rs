@@ -1,0 +1,25 @@
+//! Refusing a problem that cannot fit, before the kernel kills the program for it.
+
+use crate::program;
+use std::fs;
+
+/// Checks that `bytes`, spread over the job's `ranks`, can fit. The error ends with `advice`.
+///
+/// Under a launcher each rank may have a machine like this one; otherwise they share it.
+pub fn check(bytes: f64, ranks: usize, advice: &str) -> Result<(), String> {
+    let machines = if program::launcher_rank().is_some() { ranks } else { 1 };
+    match installed() {
+        Some(each) if bytes > each * machines as f64 => Err(format!(
+            "this needs about {:.1} GB of memory, and there are at most {:.1} GB; {advice}",
+            bytes / 1e9,
+            each * machines as f64 / 1e9
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn installed() -> Option<f64> {
+    let table = fs::read_to_string("/proc/meminfo").ok()?;
+    let total = table.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+    Some(total.trim().strip_suffix(" kB")?.parse::<f64>().ok()? * 1024.0)
+}

@@ -1,0 +1,232 @@
+//! Which indices an array has.
+
+use super::{Index, Ordinal, Placement};
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
+
+/// The indices of an array, and where its actors go. It holds at most 2³² − 1 of them.
+///
+/// Unless told otherwise, each worker gets one run of consecutive indices, with the last
+/// coordinate running fastest, and so neighbours mostly share a worker.
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    extent: Extent,
+    pub(crate) placement: Placement,
+}
+
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+enum Extent {
+    /// Sizes beyond `dims` are 1.
+    Grid { dims: u8, sizes: [usize; 3], periodic: [bool; 3] },
+    /// In rising order.
+    Keys(Arc<[usize]>),
+}
+
+impl Shape {
+    /// `len` actors, numbered from 0.
+    pub fn line(len: usize) -> Self {
+        Self::grid([len])
+    }
+
+    /// A grid of one, two or three dimensions. In three, a side has fewer than 2²¹ actors.
+    pub fn grid<const N: usize>(sizes: [usize; N]) -> Self {
+        const { assert!(N >= 1 && N <= 3, "a grid has one, two or three dimensions") };
+        let sizes = std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1));
+        let extent = Extent::Grid { dims: N as u8, sizes, periodic: [false; 3] };
+        Self { extent, placement: Placement::Block }
+    }
+
+    /// One actor for each distinct key. Every rank keeps the list of keys.
+    pub fn sparse(keys: impl IntoIterator<Item = usize>) -> Self {
+        let mut keys: Vec<_> = keys.into_iter().collect();
+        keys.sort_unstable();
+        keys.dedup();
+        Self { extent: Extent::Keys(keys.into()), placement: Placement::Block }
+    }
+
+    /// Joins the opposite edges of a grid along every axis.
+    pub fn periodic(self) -> Self {
+        self.periodic_along([true; 3])
+    }
+
+    /// Joins the opposite edges of a grid along the axes marked `true`.
+    pub fn periodic_along<const N: usize>(mut self, axes: [bool; N]) -> Self {
+        if let Extent::Grid { periodic, .. } = &mut self.extent {
+            *periodic = std::array::from_fn(|axis| axes.get(axis) == Some(&true));
+        }
+        self
+    }
+
+    /// Deals the actors out to the job's workers in turn.
+    pub fn round_robin(self) -> Self {
+        Self { placement: Placement::RoundRobin, ..self }
+    }
+
+    /// Puts each actor on the rank that `rank_of` gives. Every rank keeps the resulting table.
+    pub fn on_ranks(self, rank_of: impl FnMut(Index) -> usize) -> Self {
+        Self { placement: Placement::Ranks(self.table(rank_of)), ..self }
+    }
+
+    /// Puts each actor on the worker that `worker_of` gives. Workers are numbered across the job,
+    /// rank by rank. Every rank keeps the resulting table.
+    pub fn on_workers(self, worker_of: impl FnMut(Index) -> usize) -> Self {
+        Self { placement: Placement::Workers(self.table(worker_of)), ..self }
+    }
+
+    fn table(&self, mut place: impl FnMut(Index) -> usize) -> Arc<[u32]> {
+        self.indices().map(|index| u32::try_from(place(index)).unwrap_or(u32::MAX)).collect()
+    }
+
+    /// The number of actors.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.extent {
+            Extent::Grid { sizes, .. } => {
+                sizes.iter().fold(1, |len, size| size.saturating_mul(len))
+            }
+            Extent::Keys(keys) => keys.len(),
+        }
+    }
+
+    /// Whether there are no actors.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of actors along each of the first `N` axes.
+    pub fn sizes<const N: usize>(&self) -> [usize; N] {
+        let sizes = match &self.extent {
+            Extent::Grid { sizes, .. } => *sizes,
+            Extent::Keys(keys) => [keys.len(), 1, 1],
+        };
+        std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1))
+    }
+
+    /// Every index, in the order that gathers and reductions use. A shape too large to spawn
+    /// has none.
+    pub fn indices(&self) -> impl Iterator<Item = Index> {
+        let len = if self.check_size().is_ok() { self.len() } else { 0 };
+        (0..len as Ordinal).map(|ordinal| self.index(ordinal))
+    }
+
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let side = match self.extent {
+            Extent::Grid { dims, sizes, .. } => {
+                sizes.iter().all(|&n| n as u64 <= Index::limit(dims))
+            }
+            Extent::Keys(_) => true,
+        };
+        if side && self.len() <= Ordinal::MAX as usize {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "{self} is too large: an array holds under 2^32 actors, and under 2^21 along a side \
+             in three dimensions; give each actor more of the problem"
+        )))
+    }
+
+    /// The number of faces an actor can have.
+    #[inline]
+    pub(crate) fn face_count(&self) -> usize {
+        match self.extent {
+            Extent::Grid { dims, .. } => 2 * usize::from(dims),
+            Extent::Keys(_) => 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ordinal(&self, index: Index) -> Option<Ordinal> {
+        match &self.extent {
+            Extent::Grid { dims: 1, sizes, .. } if index.dims == 1 => {
+                (index.packed < sizes[0] as u64).then_some(index.packed as Ordinal)
+            }
+            Extent::Grid { dims, sizes, .. } if *dims == index.dims => {
+                let [i, j, k] = index.coords();
+                (i < sizes[0] && j < sizes[1] && k < sizes[2])
+                    .then(|| ((i * sizes[1] + j) * sizes[2] + k) as Ordinal)
+            }
+            Extent::Keys(keys) if index.dims == 1 => {
+                keys.binary_search(&index.key()).ok().map(|ordinal| ordinal as Ordinal)
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn index(&self, ordinal: Ordinal) -> Index {
+        let n = ordinal as usize;
+        match &self.extent {
+            Extent::Grid { dims, sizes: [_, cols, depth], .. } => {
+                Index::pack(&[n / depth / cols, n / depth % cols, n % depth][..usize::from(*dims)])
+            }
+            Extent::Keys(keys) => keys[n].into(),
+        }
+    }
+
+    /// The index `offset` away from `index`, if the grid has one there.
+    #[inline]
+    pub(crate) fn shifted(&self, index: Index, offset: [isize; 3]) -> Option<Index> {
+        let Extent::Grid { dims, sizes, periodic } = &self.extent else { return None };
+        let mut coords: [usize; 3] = index.coords();
+        for axis in (0..3).filter(|&axis| offset[axis] != 0) {
+            let moved = (coords[axis] as isize).checked_add(offset[axis])?;
+            coords[axis] = match usize::try_from(moved) {
+                Ok(inside) if inside < sizes[axis] => inside,
+                _ if periodic[axis] => moved.rem_euclid(sizes[axis] as isize) as usize,
+                _ => return None,
+            };
+        }
+        Some(Index::pack(&coords[..usize::from(*dims)]))
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.extent {
+            Extent::Grid { dims, sizes, .. } => {
+                write!(f, "a grid of {:?}", &sizes[..usize::from(*dims)])
+            }
+            Extent::Keys(keys) => write!(f, "a sparse array of {} keys", keys.len()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indices_and_ordinals_agree() {
+        let sparse = Shape::sparse([usize::MAX, 4, 9, 4]);
+        for shape in [Shape::line(5), Shape::grid([3, 4]), Shape::grid([2, 3, 4]), sparse] {
+            let indices: Vec<_> = shape.indices().collect();
+            assert!(indices.is_sorted() && indices.len() == shape.len());
+            for (ordinal, &index) in indices.iter().enumerate() {
+                assert_eq!(shape.ordinal(index), Some(ordinal as Ordinal));
+            }
+        }
+    }
+
+    #[test]
+    fn an_index_outside_never_aliases_one_inside() {
+        let shape = Shape::grid([3, 4, 5]);
+        for index in [[0, 4, 0].into(), [0, 0, 1 << 21].into(), [0, 0].into(), Index::from(0)] {
+            assert_eq!(shape.ordinal(index), None, "{index}");
+        }
+    }
+
+    #[test]
+    fn only_periodic_axes_wrap() {
+        let shape = Shape::grid([3, 4]).periodic_along([false, true]);
+        assert_eq!(shape.shifted([0, 0].into(), [1, -1, 0]), Some([1, 3].into()));
+        assert_eq!(shape.shifted([0, 0].into(), [-1, 0, 0]), None);
+    }
+
+    #[test]
+    fn an_oversized_shape_is_refused_without_being_listed() {
+        for shape in [Shape::grid([usize::MAX, 2]), Shape::grid([1 << 21, 1, 1])] {
+            assert!(shape.on_ranks(|_| 0).check_size().is_err());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Setting up a job and starting it.
+
+use crate::host::{self, Program};
+use crate::registry::{KindEntry, Registry};
+use crate::settings::Settings;
+use crate::{Kind, Result, Runtime};
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+/// Registers a program's actors, and runs it.
+///
+/// Each setting has an environment variable, which wins, so that one binary serves a whole
+/// experiment. A bad value is reported when the job starts.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    kinds: Vec<KindEntry>,
+    given: Vec<(&'static str, String)>,
+}
+
+impl Builder {
+    /// A job with no actors and the default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a kind of actor; see [`kind`](crate::kind).
+    pub fn register<A>(mut self, kind: Kind<A>) -> Self {
+        self.kinds.push(kind.entry);
+        self
+    }
+
+    fn set(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.given.push((name, value.to_string()));
+        self
+    }
+
+    /// `IMBREX_RANKS`: how many ranks to run inside this process, when no launcher started it.
+    /// The default is 1.
+    pub fn ranks(self, ranks: usize) -> Self {
+        self.set("IMBREX_RANKS", ranks)
+    }
+
+    /// `IMBREX_WORKERS`: schedulers per rank. By default they fill the cores that the rank may use.
+    pub fn workers(self, workers: usize) -> Self {
+        self.set("IMBREX_WORKERS", workers)
+    }
+
+    /// `IMBREX_SPREAD`: cores per scheduler. The default is 1.
+    pub fn spread(self, cores: usize) -> Self {
+        self.set("IMBREX_SPREAD", cores)
+    }
+
+    /// `IMBREX_LINK`: slows the link between ranks, as in `"latency=50us,bandwidth=1GB/s"`.
+    pub fn link(self, link: &str) -> Self {
+        self.set("IMBREX_LINK", link)
+    }
+
+    /// `IMBREX_POLICY`: `"none"` or `"remote-first"`, which is the default.
+    pub fn policy(self, policy: &str) -> Self {
+        self.set("IMBREX_POLICY", policy)
+    }
+
+    /// `IMBREX_MAILBOX_LIMIT`: how many messages may wait on one worker before the job ends with an
+    /// error. The default is 2²⁵.
+    pub fn mailbox_limit(self, messages: u64) -> Self {
+        self.set("IMBREX_MAILBOX_LIMIT", messages)
+    }
+
+    fn program(self) -> Result<Program> {
+        let settings = Settings::resolve(&self.given, std::env::vars_os())?;
+        Ok(Program { settings, registry: Registry::new(self.kinds)? })
+    }
+
+    /// Runs the job, with `driver` as its one main program, on this thread of rank 0.
+    ///
+    /// The job ends when the driver returns, and messages still on their way are dropped; call
+    /// [`Runtime::run`] first to wait for them. The process with rank 0 gets the driver's value,
+    /// and the others get `None`.
+    ///
+    /// An error or a panic, in the driver or in any actor, ends the job. With one process, it is
+    /// returned. With several, it is printed once and every process exits with a non-zero status.
+    pub fn drive<T>(self, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<Option<T>> {
+        host::launch(self.program(), host::Drivers::One, driver)
+    }
+
+    /// Like [`drive`](Self::drive), for the whole of `fn main() -> ExitCode`: it prints any error.
+    pub fn main(self, driver: impl FnOnce(&Runtime) -> Result<()>) -> ExitCode {
+        self.drive(driver).map_or_else(|error| error.report(), |_| ExitCode::SUCCESS)
+    }
+
+    /// Runs the job with a `driver` on every rank, as an MPI program has. It returns the values
+    /// of this process's ranks, in order. Failures end the job as in [`drive`](Self::drive).
+    pub fn spmd<T: Send>(self, driver: impl Fn(&Runtime) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let values = Mutex::new(Vec::new());
+        let each = |rt: &Runtime| {
+            let value = driver(rt)?;
+            values.lock().unwrap_or_else(PoisonError::into_inner).push((rt.rank(), value));
+            Ok(())
+        };
+        host::launch(self.program(), host::Drivers::Each(&each), each)?;
+        let mut values = values.into_inner().unwrap_or_else(PoisonError::into_inner);
+        values.sort_by_key(|(rank, _)| *rank);
+        Ok(values.into_iter().map(|(_, value)| value).collect())
+    }
+
+    /// Like [`spmd`](Self::spmd), on the ranks of a communicator of a program that uses MPI itself.
+    ///
+    /// `communicator` is what `MPI_Comm_c2f` gives. The job runs on a duplicate, so the original
+    /// stays usable during the job and after it. Unless MPI was initialised with
+    /// `MPI_THREAD_MULTIPLE`, only this thread calls it, and messages move only between handlers.
+    #[cfg(feature = "mpi")]
+    pub fn spmd_on<T>(
+        self,
+        communicator: i32,
+        driver: impl FnOnce(&Runtime) -> Result<T>,
+    ) -> Result<T> {
+        let value = host::launch_on(Some(communicator), self.program(), true, driver)?;
+        Ok(value.expect("every rank has a driver"))
+    }
+}

@@ -1,0 +1,326 @@
+//! What the program's `main` can do.
+
+use crate::array::Ordinal;
+use crate::registry::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
+use crate::shared::SharedValue;
+use crate::worker::{Definition, Inits, Worker};
+use crate::{
+    Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared,
+    Subset,
+};
+use imbrex_core::Priority;
+use imbrex_core::wire::Parcel;
+use rustc_hash::FxBuildHasher;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// Runs a driver's worker while the driver waits.
+pub(crate) trait Engine {
+    fn worker(&self) -> &Worker;
+    /// Returns once `done` does, which is asked before the worker rests, or when the job fails.
+    fn run_until(&self, done: &mut dyn FnMut() -> bool) -> Result<()>;
+    /// Whether the time loops have been started and not yet waited for.
+    fn started(&self) -> &Cell<bool>;
+}
+
+/// The driver's way to the job.
+///
+/// The driver shares a thread with its rank's first worker, whose actors run only while one of
+/// these methods waits. Under [`Builder::spmd`](crate::Builder::spmd), the methods marked
+/// *collective* must be called by every rank, in the same order.
+#[derive(Clone, Copy)]
+pub struct Runtime<'a> {
+    engine: &'a dyn Engine,
+    priority: Priority,
+}
+
+impl<'a> Runtime<'a> {
+    pub(crate) fn new(engine: &'a dyn Engine) -> Self {
+        Self { engine, priority: Priority::NORMAL }
+    }
+
+    pub(crate) fn host(&self) -> &'a Worker {
+        self.engine.worker()
+    }
+
+    /// The rank that this driver runs on: 0, except under `spmd`.
+    pub fn rank(&self) -> usize {
+        self.host().rank as usize
+    }
+
+    /// The number of ranks in the job.
+    pub fn ranks(&self) -> usize {
+        self.host().roster.ranks() as usize
+    }
+
+    /// The number of workers in the job, on all its ranks.
+    pub fn workers(&self) -> usize {
+        self.host().roster.workers() as usize
+    }
+
+    /// The number of workers on this driver's rank.
+    pub fn workers_per_rank(&self) -> usize {
+        self.host().roster.workers_of(self.host().rank).len()
+    }
+
+    /// The same runtime, sending at another priority.
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        Self { priority, ..*self }
+    }
+
+    /// Builds an array whose actors all start from `init`. *Collective*; each rank's actors start
+    /// from that rank's `init`.
+    pub fn spawn<A: Actor>(&self, name: &str, shape: Shape, init: A::Init) -> Result<Array<A>> {
+        let init = Parcel::of(&init).map_err(Error::wire::<A::Init>)?;
+        let common = (!self.host().charter.spmd).then(|| init.clone());
+        self.spawn_encoded(name, shape, common, |_| Ok(init.clone()))
+    }
+
+    /// Builds an array whose actors each start from `init_of(index)`. *Collective*; each rank is
+    /// asked about its own actors.
+    pub fn spawn_with<A: Actor>(
+        &self,
+        name: &str,
+        shape: Shape,
+        mut init_of: impl FnMut(Index) -> A::Init,
+    ) -> Result<Array<A>> {
+        let encode = |index| Parcel::of(&init_of(index)).map_err(Error::wire::<A::Init>);
+        self.spawn_encoded(name, shape, None, encode)
+    }
+
+    /// Builds one actor on each rank, whose index is that rank. *Collective*.
+    pub fn service<A: Actor>(&self, name: &str, init: A::Init) -> Result<Array<A>> {
+        self.spawn(name, Shape::per_rank(&self.host().roster), init)
+    }
+
+    fn spawn_encoded<A: Actor>(
+        &self,
+        name: &str,
+        shape: Shape,
+        common: Option<Parcel>,
+        mut init_of: impl FnMut(Index) -> Result<Parcel>,
+    ) -> Result<Array<A>> {
+        let (host, roster) = (self.host(), &self.host().roster);
+        let kind = host.charter.registry.id::<A>()?;
+        let shape =
+            shape.resolved(roster).map_err(|e| e.within(format_args!("spawning \"{name}\"")))?;
+        let id = host.next_ids().0;
+        if (0..id).any(|array| host.shard(array).is_ok_and(|shard| shard.name == name)) {
+            return Err(Error::new(format!(
+                "there is already an array \"{name}\"; choose another name"
+            )));
+        }
+        if common.is_none() {
+            let ordinals: Vec<Ordinal> = if host.charter.spmd {
+                roster
+                    .workers_of(host.rank)
+                    .flat_map(|worker| shape.residents(worker, roster))
+                    .collect()
+            } else {
+                (0..shape.len() as Ordinal).collect()
+            };
+            let mut by_home = BTreeMap::<_, Vec<_>>::new();
+            for ordinal in ordinals {
+                by_home
+                    .entry(shape.home(ordinal, roster))
+                    .or_default()
+                    .push(init_of(shape.index(ordinal))?);
+            }
+            by_home.into_iter().try_for_each(|(home, each)| host.send_inits(home, Inits(each)))?;
+        }
+        let layout = FxBuildHasher.hash_one((kind, &shape)) as u16;
+        let label = format!("`spawn` of \"{name}\" ({shape}, layout {layout:04x})");
+        self.collective(
+            label,
+            Some(Definition::Array { name: name.into(), kind, shape, init: common }),
+        )?;
+        Ok(Array::new(id))
+    }
+
+    /// Names some of an array's actors, to broadcast to or reduce over. *Collective*.
+    pub fn subset<A>(
+        &self,
+        array: Array<A>,
+        indices: impl IntoIterator<Item = impl Into<Index>>,
+    ) -> Result<Subset<A>> {
+        let shard = self.host().shard(array.id)?;
+        let ordinals = indices.into_iter().map(|index| shard.ordinal(index.into()));
+        let mut members = ordinals.collect::<Result<Vec<_>>>()?;
+        members.sort_unstable();
+        members.dedup();
+        let (id, which) = (shard.group_count(), FxBuildHasher.hash_one(&members) as u16);
+        let label = format!("`subset` of \"{}\" (members {which:04x})", shard.name);
+        self.collective(
+            label,
+            Some(Definition::Subset { array: array.id, members: members.into() }),
+        )?;
+        Ok(Subset::new(array.id, id))
+    }
+
+    /// Gives every rank one read-only copy of `value`. *Collective*; rank 0's value is used.
+    pub fn share<T: Message + Sync>(&self, value: T) -> Result<Shared<T>> {
+        let id = self.host().next_ids().1;
+        let value = Arc::new(SharedValue::of(value)?);
+        self.collective("`share`".into(), Some(Definition::Shared(value)))?;
+        Ok(Shared::new(id))
+    }
+
+    /// Calls an actor, and does not wait.
+    pub fn call<A: Handle<M>, M: Message>(&self, to: Addr<A>, message: M) -> Result<()> {
+        self.host().call(to, self.priority, Tell(message)).map(|()| self.host().flush())
+    }
+
+    /// Calls every actor of an array or a subset, and does not wait.
+    pub fn broadcast<A: Handle<M>, M: Message>(
+        &self,
+        to: impl Into<Subset<A>>,
+        message: M,
+    ) -> Result<()> {
+        self.host()
+            .broadcast(to.into(), self.priority, &Tell(message))
+            .map(|()| self.host().flush())
+    }
+
+    /// Calls an actor, and waits for its reply.
+    pub fn ask<A: Handle<M>, M: Message>(&self, to: Addr<A>, message: M) -> Result<A::Reply> {
+        let mut replies = self.replies("`ask`", 1, |ticket| {
+            self.host().call(to, self.priority, Ask(ReplyTo::Ticket(ticket), message))
+        })?;
+        Ok(replies.swap_remove(0))
+    }
+
+    /// Calls every actor of an array or a subset, and returns their replies in order of index.
+    pub fn gather<A: Handle<M>, M: Message>(
+        &self,
+        from: impl Into<Subset<A>>,
+        message: M,
+    ) -> Result<Vec<A::Reply>> {
+        self.ask_all("`gather`", from.into(), |ticket| Ask(ReplyTo::Ticket(ticket), message))
+    }
+
+    /// Returns a copy of every actor of an array or a subset, in order of index.
+    ///
+    /// The kind must be [`portable`](crate::Kind::portable). To get less, use [`gather`](Self::gather).
+    pub fn fetch<A: Actor + Serialize + DeserializeOwned>(
+        &self,
+        from: impl Into<Subset<A>>,
+    ) -> Result<Vec<A>> {
+        self.ask_all("`fetch`", from.into(), Fetch)
+    }
+
+    fn ask_all<A: Actor, L: Letter<A>, R: DeserializeOwned + 'static>(
+        &self,
+        what: &'static str,
+        from: Subset<A>,
+        letter: impl FnOnce(Ticket) -> L,
+    ) -> Result<Vec<R>> {
+        let count = self.host().shard(from.array)?.group_len(from.id)?;
+        self.replies(what, count, |ticket| {
+            self.host().broadcast(from, self.priority, &letter(ticket))
+        })
+    }
+
+    fn replies<R: DeserializeOwned + 'static>(
+        &self,
+        what: &'static str,
+        count: usize,
+        send: impl FnOnce(Ticket) -> Result<()>,
+    ) -> Result<Vec<R>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let replies = Rc::new(RefCell::new(Vec::with_capacity(count)));
+        let arrived = replies.clone();
+        send(self.host().ticket(Box::new(move |ordinal, reply| {
+            arrived.borrow_mut().push((ordinal, reply.open::<R>(0).map_err(Error::wire::<R>)?));
+            Ok(arrived.borrow().len() == count)
+        })))?;
+        self.host().begin_wait(what);
+        self.engine.run_until(&mut || replies.borrow().len() == count)?;
+        let mut replies = replies.take();
+        replies.sort_unstable_by_key(|(ordinal, _)| *ordinal);
+        Ok(replies.into_iter().map(|(_, reply)| reply).collect())
+    }
+
+    /// Waits for the next result of a reduction made with [`Reduce::to_driver`], over an array or
+    /// a subset. Over no actors, it is the operator's identity. Under `spmd` every rank can read it.
+    pub fn reduced<A, T: Message + Clone, O: Op<T>>(
+        &self,
+        over: impl Into<Subset<A>>,
+        reduction: Reduce<T, O>,
+    ) -> Result<T> {
+        let (over, name) = (over.into(), reduction.name);
+        let group = reduction.subset.unwrap_or((over.array, over.id));
+        if !reduction.for_driver {
+            return Err(Error::new(format!(
+                "reduction \"{name}\" goes back to its actors; declare it with `Reduce::to_driver`"
+            )));
+        }
+        if self.host().shard(group.0)?.group_len(group.1)? == 0 {
+            return Ok(O::identity());
+        }
+        self.host().begin_wait(format!("`reduced` for reduction \"{name}\""));
+        let mut result = Ok(None);
+        self.engine.run_until(&mut || {
+            if matches!(result, Ok(None)) {
+                result = self.host().result_for_driver(group, reduction);
+            }
+            !matches!(result, Ok(None))
+        })?;
+        Ok(result?.unwrap_or_else(O::identity))
+    }
+
+    /// Starts the time loop of every paused actor, after the calls made so far, and does not wait.
+    ///
+    /// Use it to [`ask`](Self::ask) or read reductions while steps go on, and then call
+    /// [`run`](Self::run). *Collective*; under `spmd` it first waits for quiescence.
+    pub fn start(&self) -> Result<()> {
+        if self.engine.started().replace(true) {
+            return Ok(());
+        }
+        if self.host().charter.spmd {
+            self.collective("`start` or `run`".into(), None)?;
+        }
+        if self.rank() == 0 {
+            self.host().begin_run()?;
+            self.host().flush();
+        }
+        Ok(())
+    }
+
+    /// Starts every paused actor, and waits for quiescence: every time loop has ended, and no
+    /// message, timer or outside work is left. *Collective*.
+    ///
+    /// It returns [`Flow::Sync`] if some actor can be run again, and otherwise [`Flow::Done`].
+    /// If nothing can move while an actor still waits, the error says who waits for what.
+    pub fn run(&self) -> Result<Flow> {
+        self.run_with(|_| ())
+    }
+
+    /// Like [`run`](Self::run), and tells `progress` now and then a step that all running actors
+    /// have reached. Under `spmd`, only rank 0 is told.
+    pub fn run_with(&self, mut progress: impl FnMut(u64)) -> Result<Flow> {
+        self.start()?;
+        let (host, mut told) = (self.host(), 0);
+        host.begin_collective("`run`".into(), None)?;
+        self.engine.run_until(&mut || {
+            if let Some(step) = host.slowest_step().filter(|&step| step > told) {
+                told = step;
+                progress(step);
+            }
+            host.collective_outcome().is_some()
+        })?;
+        self.engine.started().set(false);
+        Ok(host.collective_outcome().unwrap_or(Flow::Done))
+    }
+
+    pub(crate) fn collective(&self, label: String, what: Option<Definition>) -> Result<()> {
+        self.host().begin_collective(label, what)?;
+        self.engine.run_until(&mut || self.host().collective_outcome().is_some())
+    }
+}

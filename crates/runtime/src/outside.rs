@@ -1,0 +1,116 @@
+//! Work that comes from outside the runtime: other threads, and futures that it does not own.
+
+use crate::registry::{Ask, ReplyTo, Tell};
+use crate::worker::{Mail, Mailbox, Worker};
+use crate::{Actor, Addr, Cx, Error, Handle, Message, Result, Runtime, Site};
+use futures_channel::oneshot;
+use imbrex_core::Priority;
+use std::sync::Arc;
+
+/// Lets any thread or async task call an actor.
+///
+/// While a clone of it exists, more calls may come, so [`Runtime::run`] does not return: move it
+/// to its thread or task, and let it drop there.
+pub struct Sender<A> {
+    to: Addr<A>,
+    hold: Arc<Hold>,
+}
+
+impl<A> Clone for Sender<A> {
+    fn clone(&self) -> Self {
+        Self { to: self.to, hold: self.hold.clone() }
+    }
+}
+
+/// Keeps a worker from rest until it drops.
+struct Hold(Arc<Mailbox>);
+
+impl Hold {
+    fn post(&self, errand: impl FnOnce(&Worker) -> Result<()> + Send + 'static) -> Result<()> {
+        self.0.post(Mail::Errand(Box::new(errand)));
+        if self.0.discard_if_closed() { Err(ended()) } else { Ok(()) }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // After the job has ended there is nothing to release.
+        let _ = self.post(|worker| {
+            worker.outside.add(-1);
+            Ok(())
+        });
+    }
+}
+
+fn ended() -> Error {
+    Error::new("the runtime has ended")
+}
+
+impl<A: Actor> Sender<A> {
+    fn new(worker: &Worker, to: Addr<A>) -> Self {
+        worker.outside.add(1);
+        Self { to, hold: Arc::new(Hold(worker.mailbox.clone())) }
+    }
+
+    /// Calls the actor without blocking. It fails only if the runtime has ended.
+    pub fn call<M: Message>(&self, message: M) -> Result<()>
+    where
+        A: Handle<M>,
+    {
+        let to = self.to;
+        self.hold.post(move |worker| worker.call(to, Priority::NORMAL, Tell(message)))
+    }
+
+    /// Ends the job with `error`, for a thread or task that cannot do its part.
+    pub fn fail(&self, error: Error) -> Result<()> {
+        self.hold.post(|_| Err(error))
+    }
+
+    /// Calls the actor, and waits for its reply on any executor.
+    pub async fn ask<M: Message>(&self, message: M) -> Result<A::Reply>
+    where
+        A: Handle<M>,
+    {
+        let (to, (answer, reply)) = (self.to, oneshot::channel());
+        self.hold.post(move |worker| {
+            let mut answer = Some(answer);
+            let ticket = worker.ticket(Box::new(move |_, reply| {
+                let reply = reply.open(0).map_err(Error::wire::<A::Reply>)?;
+                // The asker may have stopped waiting.
+                let _ = answer.take().map(|answer| answer.send(reply));
+                Ok(true)
+            }));
+            worker.call(to, Priority::NORMAL, Ask(ReplyTo::Ticket(ticket), message))
+        })?;
+        reply.await.map_err(|_| ended())
+    }
+}
+
+impl Runtime<'_> {
+    /// A way for other threads and tasks to call `to`. They are served while the driver waits.
+    pub fn sender<A: Actor>(&self, to: Addr<A>) -> Sender<A> {
+        Sender::new(self.host(), to)
+    }
+}
+
+impl<A: Actor> Cx<A> {
+    /// A way for other threads and tasks to call `to`.
+    pub fn sender<B: Actor>(&self, to: Addr<B>) -> Sender<B> {
+        Sender::new(self.host(), to)
+    }
+
+    /// Awaits a future that something outside imbrex completes, such as a channel from a thread.
+    ///
+    /// Without this, the runtime would take the wait for a deadlock.
+    pub async fn outside<F: IntoFuture>(&self, future: F) -> F::Output {
+        struct Pending<'a>(&'a Site);
+        impl Drop for Pending<'_> {
+            fn drop(&mut self) {
+                self.0.host().outside.add(-1);
+            }
+        }
+        self.host().outside.add(1);
+        let _pending = Pending(self);
+        future.await
+    }
+}

@@ -1,0 +1,198 @@
+//! What has arrived for an actor's steps, and what its current step waits for.
+
+use super::keyed::Keyed;
+use super::{Label, Phase};
+use crate::names::type_tag;
+use crate::worker::{Element, Typed, open_typed};
+use crate::{Error, Message, Result};
+use imbrex_core::wire::Parcel;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+/// Names something that a step can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WaitKey {
+    pub(crate) step: u64,
+    pub(crate) port: u64,
+    pub(crate) slot: u64,
+}
+
+impl WaitKey {
+    pub(crate) const TIMER: Self = Self { step: u64::MAX, port: 0, slot: 0 };
+
+    pub(crate) fn reduction(id: u64) -> Self {
+        Self { port: id, slot: 1, ..Self::TIMER }
+    }
+}
+
+/// A value in an inbox.
+pub(crate) enum Deposit {
+    Typed {
+        port: &'static str,
+        value: Typed,
+    },
+    /// From another rank. The value starts at `at`, and `tag` stands for its type.
+    Encoded {
+        parcel: Parcel,
+        at: usize,
+        tag: u32,
+    },
+}
+
+/// Why a step waits, for the report of a deadlock.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    Input { port: &'static str, describe: fn(u64) -> String },
+    Reduction { name: &'static str, round: u64 },
+    Timer,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    deposits: Keyed<Deposit>,
+    /// With no waker, the step's own is meant, and the worker is told without a message.
+    waits: Keyed<(Wait, Option<Waker>)>,
+}
+
+impl Element {
+    /// Puts `deposit` in the inbox, and wakes the step if it waits for that.
+    #[inline]
+    pub(crate) fn receive(self: &Rc<Self>, key: WaitKey, deposit: Deposit) -> Result<()> {
+        let stepper = self.stepper();
+        if key.step < stepper.step() || stepper.phase() == Phase::Done {
+            return Err(self.too_late(key, &deposit));
+        }
+        stepper.inbox.borrow_mut().deposits.push(key, deposit);
+        self.site.host().stored.add(1);
+        self.wake(key);
+        Ok(())
+    }
+
+    #[cold]
+    fn too_late(&self, key: WaitKey, deposit: &Deposit) -> Error {
+        let input = self.name_input(key, deposit);
+        let past = if key.step < self.stepper().step() { "ended that step" } else { "is done" };
+        Error::new(format!("{input} was left unread: {} {past} before it came", self.site))
+    }
+
+    fn name_input(&self, key: WaitKey, deposit: &Deposit) -> String {
+        format!("{} (slot {}) for step {}", self.name_port(key, deposit), key.slot, key.step)
+    }
+
+    fn name_port(&self, key: WaitKey, deposit: &Deposit) -> String {
+        match deposit {
+            Deposit::Typed { port, .. } => format!("input \"{port}\""),
+            Deposit::Encoded { .. } => {
+                format!("input \"{}\"", self.site.host().port_name(key.port))
+            }
+        }
+    }
+
+    /// Has `waker` woken when `key` is next signalled.
+    #[inline]
+    pub(crate) fn wait(&self, key: WaitKey, why: Wait, waker: &Waker) {
+        let stepper = self.stepper();
+        let foreign = (!stepper.is_own(waker)).then_some(waker);
+        let same = |(_, other): &(Wait, Option<Waker>)| match (other, foreign) {
+            (Some(other), Some(waker)) => other.will_wake(waker),
+            (other, waker) => other.is_none() && waker.is_none(),
+        };
+        let waits = &mut stepper.inbox.borrow_mut().waits;
+        if !waits.any(key, same) {
+            waits.push(key, (why, foreign.cloned()));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn wake(self: &Rc<Self>, key: WaitKey) {
+        let next = || self.stepper().inbox.borrow_mut().waits.take(key);
+        while let Some((_, waker)) = next() {
+            match waker {
+                Some(waker) => waker.wake(),
+                None => self.site.host().schedule_step(self),
+            }
+        }
+    }
+
+    /// Ends the inbox's part in a step. It must hold nothing more for steps up to `through`.
+    #[inline]
+    pub(super) fn close_inbox(&self, through: u64) -> Result<()> {
+        let mut inbox = self.stepper().inbox.borrow_mut();
+        inbox.waits.clear();
+        match inbox.deposits.due_by(through) {
+            None => Ok(()),
+            Some((key, deposit)) => Err(Error::new(format!(
+                "{} was left unread; receive all that is sent for a step before it ends",
+                self.name_input(key, deposit)
+            ))),
+        }
+    }
+
+    /// What the step waits for: each input's name, and which of its values.
+    pub(crate) fn lacks(&self) -> Vec<(String, String)> {
+        let describe = |(key, (why, _)): (WaitKey, &(Wait, Option<Waker>))| match *why {
+            Wait::Input { port, describe } => {
+                Some((format!("input \"{port}\""), format!("slot {}", describe(key.slot))))
+            }
+            Wait::Reduction { name, round } => {
+                Some((format!("reduction \"{name}\""), format!("round {round}")))
+            }
+            Wait::Timer => None,
+        };
+        self.stepper().inbox.borrow().waits.iter().filter_map(describe).collect()
+    }
+
+    /// What lies unread: each input's name, and which of its values.
+    pub(crate) fn unread(&self) -> Vec<(String, String)> {
+        let describe = |(key, deposit): (WaitKey, &Deposit)| {
+            (self.name_port(key, deposit), format!("slot {} of step {}", key.slot, key.step))
+        };
+        self.stepper().inbox.borrow().deposits.iter().map(describe).collect()
+    }
+}
+
+/// The future of `Cx::recv`.
+pub(crate) struct Recv<'a, T> {
+    element: &'a Rc<Element>,
+    label: Label,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<'a, T> Recv<'a, T> {
+    #[inline]
+    pub(crate) fn new(element: &'a Rc<Element>, label: Label) -> Self {
+        Self { element, label, value: PhantomData }
+    }
+}
+
+impl<T: Message> Future for Recv<'_, T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
+        let Self { element, label: Label { key, name, describe }, .. } = *self;
+        let (stepper, host) = (element.stepper(), element.site.host());
+        let opening = stepper.phase() == Phase::Opening && stepper.is_own(task.waker());
+        if opening && stepper.inbox.borrow().deposits.any(key, |_| true) {
+            host.schedule_step(element);
+            return Poll::Pending;
+        }
+        let Some(deposit) = stepper.inbox.borrow_mut().deposits.take(key) else {
+            element.wait(key, Wait::Input { port: name, describe }, task.waker());
+            return Poll::Pending;
+        };
+        host.stored.add(-1);
+        Poll::Ready(match deposit {
+            Deposit::Typed { value, .. } => open_typed(value).map_err(|_| two_types(name)),
+            Deposit::Encoded { tag, .. } if tag != type_tag::<T>() => Err(two_types(name)),
+            Deposit::Encoded { parcel, at, .. } => parcel.open(at).map_err(Error::wire::<T>),
+        })
+    }
+}
+
+#[cold]
+fn two_types(port: &str) -> Error {
+    Error::new(format!("two ports named \"{port}\" carry different types; rename one"))
+}

@@ -1,0 +1,109 @@
+//! A multimap that is first in, first out for each key, and fast when it is small.
+
+use super::WaitKey;
+use std::collections::BTreeMap;
+
+/// Up to this many values, a scan beats a tree. It covers a 27-point stencil.
+const FEW: usize = 32;
+
+pub(super) struct Keyed<V> {
+    /// In no order. Of those with one key, the lowest arrival number is the oldest.
+    few: Vec<(WaitKey, u64, V)>,
+    /// Boxed so that the many actors that never need it pay one word.
+    #[allow(clippy::box_collection)]
+    many: Option<Box<BTreeMap<(WaitKey, u64), V>>>,
+    arrivals: u64,
+}
+
+impl<V> Default for Keyed<V> {
+    fn default() -> Self {
+        Self { few: Vec::new(), many: None, arrivals: 0 }
+    }
+}
+
+impl<V> Keyed<V> {
+    #[inline]
+    pub(super) fn push(&mut self, key: WaitKey, value: V) {
+        self.arrivals += 1;
+        // While there is a tree, all that is in it is newer than all that is not.
+        if self.few.len() < FEW && self.many.is_none() {
+            self.few.push((key, self.arrivals, value));
+        } else {
+            self.many.get_or_insert_default().insert((key, self.arrivals), value);
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, key: WaitKey) -> Option<V> {
+        let matches = self.few.iter().enumerate().filter(|(_, entry)| entry.0 == key);
+        match matches.min_by_key(|(_, entry)| entry.1) {
+            Some((oldest, _)) => Some(self.few.swap_remove(oldest).2),
+            None if self.many.is_none() => None,
+            None => self.take_from_many(key),
+        }
+    }
+
+    fn take_from_many(&mut self, key: WaitKey) -> Option<V> {
+        let many = self.many.as_mut()?;
+        let oldest = *many.range((key, 0)..=(key, u64::MAX)).next()?.0;
+        let value = many.remove(&oldest);
+        self.many.take_if(|many| many.is_empty());
+        value
+    }
+
+    #[inline]
+    pub(super) fn any(&self, key: WaitKey, test: impl Fn(&V) -> bool) -> bool {
+        self.few.iter().any(|entry| entry.0 == key && test(&entry.2))
+            || self.many.as_ref().is_some_and(|many| {
+                many.range((key, 0)..=(key, u64::MAX)).any(|(_, value)| test(value))
+            })
+    }
+
+    /// A value for `step` or an earlier one, if there is any.
+    #[inline]
+    pub(super) fn due_by(&self, step: u64) -> Option<(WaitKey, &V)> {
+        let earliest = || self.many.as_ref()?.first_key_value().map(|(key, value)| (key.0, value));
+        let few =
+            self.few.iter().map(|entry| (entry.0, &entry.2)).find(|(key, _)| key.step <= step);
+        few.or_else(|| earliest().filter(|(key, _)| key.step <= step))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (WaitKey, &V)> {
+        let many = self.many.iter().flat_map(|many| many.iter());
+        let few = self.few.iter().map(|entry| (entry.0, &entry.2));
+        few.chain(many.map(|(key, value)| (key.0, value)))
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.few.clear();
+        self.many = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::VecDeque;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn behaves_as_one_queue_per_key(moves in prop::collection::vec((0..3u8, 0..4u64), 0..400)) {
+            let (mut keyed, mut model) = (Keyed::default(), vec![VecDeque::new(); 4]);
+            for (value, (choice, step)) in moves.into_iter().enumerate() {
+                let key = WaitKey { step, port: 1, slot: 2 };
+                if choice == 0 {
+                    prop_assert_eq!(keyed.take(key), model[step as usize].pop_front());
+                } else {
+                    keyed.push(key, value);
+                    model[step as usize].push_back(value);
+                }
+                let due = model[..=step as usize].iter().any(|queue| !queue.is_empty());
+                prop_assert_eq!(keyed.due_by(step).is_some(), due);
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The time loop of an actor, and its inbox.
+
+mod inbox;
+mod keyed;
+mod port;
+mod stepper;
+
+pub(crate) use inbox::{Deposit, Recv, Wait, WaitKey};
+pub(crate) use port::Label;
+pub use port::{Port, Slot};
+pub(crate) use stepper::{Phase, StepLoop, Stepper, step_loop};

@@ -1,0 +1,126 @@
+//! The state of one actor's time loop.
+
+use super::inbox::Inbox;
+use crate::worker::Element;
+use crate::{Cx, Flow, Result, Step};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+/// The future that takes an actor's steps until it pauses or is done.
+pub(crate) type StepLoop = Pin<Box<dyn Future<Output = Result<Flow>>>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Waits for the driver to run. There is no future.
+    #[default]
+    Paused,
+    /// The future has let go of the actor, and the next poll begins a step.
+    Between,
+    /// Like `Between`, but too far ahead of an array that it sends to.
+    Held,
+    /// In a poll that follows the last step at once, so that its sends leave early. A receive
+    /// gives way here even if its input has come, since the actor has just had its turn.
+    Opening,
+    /// The future holds the actor, so calls must wait.
+    Inside,
+    Done,
+}
+
+#[derive(Default)]
+pub(crate) struct Stepper {
+    step: Cell<u64>,
+    phase: Cell<Phase>,
+    /// Whether the ready queue holds a task for this loop.
+    pub(crate) queued: Cell<bool>,
+    /// Whether it has sent input to another rank.
+    pub(crate) boundary: Cell<bool>,
+    /// Whether this step sent input too far ahead of its receivers; see `worker::pace`.
+    pub(crate) ahead: Cell<bool>,
+    future: Cell<Option<StepLoop>>,
+    waker: OnceCell<Waker>,
+    pub(super) inbox: RefCell<Inbox>,
+}
+
+impl Stepper {
+    #[inline]
+    pub(crate) fn step(&self) -> u64 {
+        self.step.get()
+    }
+
+    #[inline]
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.phase.set(phase);
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        !matches!(self.phase(), Phase::Paused | Phase::Done)
+    }
+
+    #[inline]
+    pub(super) fn is_own(&self, waker: &Waker) -> bool {
+        self.waker.get().is_some_and(|own| own.will_wake(waker))
+    }
+
+    pub(crate) fn start(&self, future: StepLoop, waker: impl FnOnce() -> Waker) {
+        self.future.set(Some(future));
+        self.waker.get_or_init(waker);
+        self.enter(Phase::Between);
+    }
+
+    /// Polls the loop once, in `phase`, and returns the phase that this leaves it in.
+    #[inline]
+    pub(crate) fn poll(&self, phase: Phase) -> Result<Phase> {
+        let (Some(mut future), Some(waker)) = (self.future.take(), self.waker.get()) else {
+            return Ok(self.phase());
+        };
+        self.enter(phase);
+        match future.as_mut().poll(&mut Context::from_waker(waker))? {
+            Poll::Ready(Flow::Done) => self.enter(Phase::Done),
+            Poll::Ready(_) => self.enter(Phase::Paused),
+            Poll::Pending => {
+                self.future.set(Some(future));
+                if self.phase() == Phase::Opening {
+                    self.enter(Phase::Inside);
+                }
+            }
+        }
+        Ok(self.phase())
+    }
+
+    /// Drops the future, which owns a reference to its own actor.
+    pub(crate) fn abandon(&self) {
+        self.future.take();
+    }
+}
+
+// The borrow is what keeps calls out of a step: the worker defers them while it lasts.
+#[allow(clippy::await_holding_refcell_ref)]
+pub(crate) fn step_loop<A: Step>(element: Rc<Element>) -> StepLoop {
+    Box::pin(async move {
+        let cx = Cx::<A>::new(element);
+        let (element, stepper) = (&cx.element, cx.element.stepper());
+        loop {
+            let flow = element.state::<A>().step(&cx).await?;
+            element.site.host().noted()?;
+            element.close_inbox(if flow == Flow::Done { u64::MAX } else { stepper.step() })?;
+            stepper.step.set(stepper.step() + 1);
+            if flow != Flow::Continue {
+                return Ok(flow);
+            }
+            stepper.enter(Phase::Between);
+            // The worker sees the phase, and polls again without being woken.
+            poll_fn(|_| {
+                if stepper.phase() == Phase::Between { Poll::Pending } else { Poll::Ready(()) }
+            })
+            .await;
+        }
+    })
+}

@@ -1,0 +1,192 @@
+//! Broadcasts that keep their place among the sender's calls.
+//!
+//! A broadcast to a whole array goes down a tree of ranks, while calls go straight, so either
+//! could overtake the other. Two rules prevent it.
+//!
+//! 1. A worker numbers its broadcasts, and stamps all it sends to other ranks with how many it has
+//!    made: the epoch. A receiver holds back whatever has an epoch that it has not reached. So
+//!    nothing overtakes a broadcast.
+//! 2. A worker remembers whom it has called, and gives those their copy of a broadcast directly,
+//!    behind the calls. So a broadcast overtakes no call. It forgets a worker only when the copy
+//!    had the priority of all those calls, since links keep order only within a priority.
+//!
+//! A broadcast to a subset goes straight to the members' workers, and is ordered like a call.
+//! Within a rank everything goes straight, so no rule is needed.
+
+use super::Worker;
+use super::mail::Note;
+use super::ready::Task;
+use crate::array::ArrayId;
+use crate::registry::Letter;
+use crate::roster::WorkerId;
+use crate::{Actor, Error, Result, Subset};
+use imbrex_core::wire::Parcel;
+use imbrex_core::{Priority, Rank};
+use imbrex_net::Lane;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Cast {
+    origin: WorkerId,
+    epoch: u64,
+    priority: Priority,
+    path: Path,
+    content: Content,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Path {
+    /// For the receiver alone, and it begins no epoch.
+    Plain,
+    /// For the receiver alone.
+    Direct,
+    /// For a leader to pass on, and to deliver to all but these workers, who get direct copies.
+    Tree { except: Vec<WorkerId> },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Content {
+    Letter {
+        array: ArrayId,
+        subset: u32,
+        route: u32,
+        letter: Parcel,
+    },
+    /// Paused actors go on. As a broadcast, this comes after the driver's earlier calls.
+    Start {
+        run: u64,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Casts {
+    epoch: u64,
+    /// The workers of rule 2, with the priority of the calls to them unless there were several.
+    called: FxHashMap<WorkerId, Option<Priority>>,
+    origins: FxHashMap<WorkerId, Origin>,
+}
+
+#[derive(Default)]
+struct Origin {
+    epoch: u64,
+    /// By epoch, with the broadcast that ends an epoch after its calls, and then by arrival.
+    held: BTreeMap<(u64, bool, u64), (Priority, Task)>,
+    arrivals: u64,
+}
+
+impl Worker {
+    pub(crate) fn broadcast<A: Actor, L: Letter<A>>(
+        &self,
+        to: Subset<A>,
+        priority: Priority,
+        letter: &L,
+    ) -> Result<()> {
+        let shard = self.shard(to.array)?;
+        let route = shard.kind.route::<A, L>()?;
+        let letter = Parcel::of(letter).map_err(Error::wire::<L>)?;
+        let content = Content::Letter { array: to.array, subset: to.id, route, letter };
+        if to.id == 0 {
+            return self.cast_to_all(priority, content);
+        }
+        shard
+            .group(to.id)?
+            .homes
+            .iter()
+            .try_for_each(|&home| self.cast_plain(home, priority, &content))
+    }
+
+    fn cast_plain(&self, to: WorkerId, priority: Priority, content: &Content) -> Result<()> {
+        let content = content.clone();
+        if to == self.id {
+            self.enqueue(priority, false, Task::Cast { content, next: 0 });
+            return Ok(());
+        }
+        let epoch = if self.siblings.contains(&to) { 0 } else { self.stamp(to, priority) };
+        self.send_cast(to, Cast { origin: self.id, epoch, priority, path: Path::Plain, content })
+    }
+
+    pub(super) fn cast_to_all(&self, priority: Priority, content: Content) -> Result<()> {
+        let mut casts = self.casts.borrow_mut();
+        let mut called: Vec<_> = casts.called.keys().copied().collect();
+        called.sort_unstable();
+        casts.called.retain(|_, calls| *calls != Some(priority));
+        let cast =
+            Cast { origin: self.id, epoch: casts.epoch, priority, path: Path::Direct, content };
+        casts.epoch += 1;
+        drop(casts);
+        self.pass_down(&cast, &called)?;
+        called.iter().try_for_each(|&to| self.send_cast(to, cast.clone()))?;
+        self.siblings.clone().try_for_each(|to| self.cast_plain(to, priority, &cast.content))
+    }
+
+    fn pass_down(&self, cast: &Cast, except: &[WorkerId]) -> Result<()> {
+        let (roster, root) = (&self.roster, self.roster.find(cast.origin).0);
+        for (child, size) in roster.ranks_below(self.rank, root) {
+            let distance = |rank: Rank| (rank + roster.ranks() - child) % roster.ranks();
+            let within = |&worker: &WorkerId| distance(roster.find(worker).0) < size;
+            let except: Vec<_> = except.iter().copied().filter(within).collect();
+            if size > 1 || except.len() < roster.workers_of(child).len() {
+                let cast = Cast { path: Path::Tree { except }, ..cast.clone() };
+                self.send_cast(roster.leader(child), cast)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn send_cast(&self, to: WorkerId, cast: Cast) -> Result<()> {
+        self.send_note(to, Lane::Data(cast.priority), Note::Cast(cast))
+    }
+
+    /// The epoch for a call to a worker of another rank.
+    #[inline]
+    pub(super) fn stamp(&self, to: WorkerId, priority: Priority) -> u64 {
+        let mut casts = self.casts.borrow_mut();
+        casts.called.entry(to).or_insert(Some(priority)).take_if(|earlier| *earlier != priority);
+        casts.epoch
+    }
+
+    pub(super) fn accept_cast(&self, mut cast: Cast) -> Result<()> {
+        let path = std::mem::replace(&mut cast.path, Path::Direct);
+        if let Path::Tree { except } = &path {
+            self.pass_down(&cast, except)?;
+            let owed = |worker: &WorkerId| except.binary_search(worker).is_err();
+            let mut others = self.siblings.clone().skip(1).filter(owed);
+            others.try_for_each(|to| self.send_cast(to, cast.clone()))?;
+            if !owed(&self.id) {
+                return Ok(());
+            }
+        }
+        let Cast { origin, epoch, priority, content, .. } = cast;
+        let task = Task::Cast { content, next: 0 };
+        match path {
+            Path::Plain => self.admit(origin, epoch, priority, task),
+            Path::Direct | Path::Tree { .. } => self.hold(origin, epoch, true, priority, task),
+        }
+        Ok(())
+    }
+
+    /// Queues calls from `origin` as soon as the broadcasts that it made before them are queued.
+    #[inline]
+    pub(super) fn admit(&self, origin: WorkerId, epoch: u64, priority: Priority, task: Task) {
+        let reached = |known: &Origin| known.epoch >= epoch;
+        if epoch == 0 || self.casts.borrow().origins.get(&origin).is_some_and(reached) {
+            self.enqueue(priority, !self.siblings.contains(&origin), task);
+        } else {
+            self.hold(origin, epoch, false, priority, task);
+        }
+    }
+
+    fn hold(&self, origin: WorkerId, epoch: u64, ends_epoch: bool, priority: Priority, task: Task) {
+        let mut casts = self.casts.borrow_mut();
+        let from = casts.origins.entry(origin).or_default();
+        from.arrivals += 1;
+        from.held.insert((epoch, ends_epoch, from.arrivals), (priority, task));
+        while let Some(next) = from.held.first_entry().filter(|next| next.key().0 <= from.epoch) {
+            let ((_, ends_epoch, _), (priority, task)) = next.remove_entry();
+            from.epoch += u64::from(ends_epoch);
+            self.enqueue(priority, true, task);
+        }
+    }
+}

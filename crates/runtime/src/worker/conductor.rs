@@ -1,0 +1,186 @@
+//! The driver's side of a worker: collective calls, quiescence, and noticing a deadlock.
+//!
+//! While a driver waits, the root sends counting waves. A worker answers only at rest: with no
+//! task, no timer and nothing pending outside. From rest, only a message can wake it. If two
+//! waves in a row find the same sums, and as many messages received as sent, then no worker sent
+//! or received anything between its two answers. At the moment between the waves, all were at
+//! rest and no message was on its way, and that lasts. This is Mattern's four-counter method.
+//!
+//! Quiescence ends a `run`. At any other time, or with an actor still in a step, it is a deadlock.
+
+use super::broadcast::Content;
+use super::pace::Pacer;
+use super::waves::{Order, Question, Tally};
+use super::{Definition, Worker};
+use crate::array::ArrayId;
+use crate::{Error, Flow, Result};
+use imbrex_core::{Priority, Rank, Time};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The pause between waves is this share of the time waited so far, which bounds both the delay
+/// that they add and their cost.
+const PAUSE_SHARE: u32 = 64;
+const LONGEST_PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(super) struct Conductor {
+    /// What this worker's driver waits for, if it has one.
+    pub(super) waits_for: Option<Cow<'static, str>>,
+    /// Whether quiescence is what it waits for.
+    settling: bool,
+    /// How many collective calls it has entered, and how the last one ended.
+    calls: u64,
+    outcome: Option<Flow>,
+
+    // The rest is used at the root only.
+    runs: u64,
+    pub(super) pacers: BTreeMap<ArrayId, Pacer>,
+    pub(super) schedule: Schedule,
+    /// The sums of the last wave.
+    sums: Option<(u64, u64)>,
+    in_flight: bool,
+}
+
+/// When to send the next wave. Times are filled in at rest, where the time is known.
+#[derive(Default)]
+pub(super) struct Schedule {
+    since: Option<Time>,
+    due: Option<Time>,
+    /// Whether the last wave was sent without a pause, to confirm the one before.
+    confirming: bool,
+}
+
+impl Conductor {
+    pub(super) fn release(&mut self, flow: Flow) {
+        self.outcome = Some(flow);
+    }
+
+    /// Whether the driver has reached the collective call that rank 0 is in.
+    pub(super) fn has_entered(&self, call: u64, label: &str, rank: Rank) -> Result<bool> {
+        match self.waits_for.as_deref() {
+            _ if self.calls < call => Ok(false),
+            Some(own) if own != label => Err(Error::new(format!(
+                "ranks disagree: rank 0 is in {label} but rank {rank} is in {own}; every rank \
+                 makes the same collective calls in the same order"
+            ))),
+            _ => Ok(true),
+        }
+    }
+}
+
+impl Worker {
+    /// Says what the driver is about to wait for.
+    pub(crate) fn begin_wait(&self, what: impl Into<Cow<'static, str>>) {
+        let mut conductor = self.conductor.borrow_mut();
+        conductor.waits_for = Some(what.into());
+        (conductor.settling, conductor.schedule) = (false, Schedule::default());
+    }
+
+    /// Enters a collective call, which makes `what`, or else waits for quiescence.
+    pub(crate) fn begin_collective(&self, label: String, what: Option<Definition>) -> Result<()> {
+        self.begin_wait(label.clone());
+        let mut conductor = self.conductor.borrow_mut();
+        conductor.calls += 1;
+        (conductor.settling, conductor.outcome) = (what.is_none(), None);
+        let call = conductor.calls;
+        drop(conductor);
+        self.waves.stir();
+        match what {
+            Some(what) if self.parent.is_none() => {
+                self.accept_question(Question::Define { call, label, what })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// How the collective call ended, once it has.
+    pub(crate) fn collective_outcome(&self) -> Option<Flow> {
+        self.conductor.borrow().outcome
+    }
+
+    pub(super) fn release_drivers(&self, flow: Flow) -> Result<()> {
+        if self.charter.spmd {
+            return self.accept_order(Order::Release(flow));
+        }
+        self.conductor.borrow_mut().release(flow);
+        Ok(())
+    }
+
+    /// At the root: sets every paused actor going.
+    pub(crate) fn begin_run(&self) -> Result<()> {
+        let stepping = |array: &ArrayId| self.shard(*array).is_ok_and(|s| s.kind.steps.is_some());
+        let arrays: Vec<_> = (0..self.next_ids().0).filter(stepping).collect();
+        if arrays.is_empty() {
+            return Ok(());
+        }
+        self.conductor.borrow_mut().runs += 1;
+        let run = self.conductor.borrow().runs;
+        self.cast_to_all(Priority::NORMAL, Content::Start { run })?;
+        arrays.into_iter().try_for_each(|array| self.begin_pace(array, run))
+    }
+
+    /// At the root: ends the job.
+    pub(crate) fn stop_all(&self) -> Result<()> {
+        self.accept_order(Order::Stop)
+    }
+
+    /// At rest: sends a counting wave if one is due, or says when it will be.
+    #[inline]
+    pub(super) fn conduct(&self, now: Time) -> Result<Option<Time>> {
+        let mut conductor = self.conductor.borrow_mut();
+        if self.parent.is_some() || conductor.in_flight {
+            return Ok(None);
+        }
+        let settling = conductor.settling;
+        let Schedule { since, due, .. } = &mut conductor.schedule;
+        let pause = ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(LONGEST_PAUSE);
+        let due = *due.get_or_insert(now + if settling { pause } else { LONGEST_PAUSE });
+        if now < due {
+            return Ok(Some(due));
+        }
+        conductor.in_flight = true;
+        drop(conductor);
+        self.accept_question(Question::Quiet)?;
+        Ok(Some(now))
+    }
+
+    pub(super) fn answer_quiet(&self) -> Tally {
+        let (sent, received) = (self.sent.get(), self.received.get());
+        let conductor = self.conductor.borrow();
+        let settling = (conductor.settling && conductor.outcome.is_none()).into();
+        let mut tally = Tally { sent, received, settling, ..Tally::default() };
+        for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
+            tally.running += shard.running.get();
+            tally.held += shard.gate.held();
+            tally.paused += shard.elements().len() as u64 - shard.running.get() - shard.done.get();
+        }
+        tally
+    }
+
+    pub(super) fn judge_quiet(&self, tally: &Tally) -> Result<()> {
+        let mut conductor = self.conductor.borrow_mut();
+        let (sums, balanced) = (Some((tally.sent, tally.received)), tally.sent == tally.received);
+        let quiet = balanced && std::mem::replace(&mut conductor.sums, sums) == sums;
+        let (run, schedule) = (conductor.runs, &mut conductor.schedule);
+        schedule.confirming = balanced && !schedule.confirming;
+        schedule.due = schedule.confirming.then_some(Time(0));
+        conductor.in_flight = false;
+        if !quiet {
+            return Ok(());
+        }
+        // What happens next may wake a worker without a message, so these sums prove no more.
+        conductor.sums = None;
+        drop(conductor);
+        let drivers = if self.charter.spmd { self.roster.ranks().into() } else { 1 };
+        if tally.held > 0 {
+            self.accept_order(Order::Lift { array: None, run })
+        } else if tally.running == 0 && tally.settling == drivers {
+            self.release_drivers(if tally.paused > 0 { Flow::Sync } else { Flow::Done })
+        } else {
+            self.conductor.borrow_mut().in_flight = true;
+            self.accept_question(Question::Explain)
+        }
+    }
+}

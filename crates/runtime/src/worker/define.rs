@@ -1,0 +1,131 @@
+//! Making arrays, subsets and shared values exist on every worker.
+//!
+//! The driver gets the handle only when the wave has come back, so no worker ever gets a message
+//! for something that it does not know.
+
+use super::mail::Note;
+use super::waves::Tally;
+use super::{Shard, Worker, foreign_handle};
+use crate::array::{ArrayId, Ordinal};
+use crate::roster::WorkerId;
+use crate::shared::SharedValue;
+use crate::{Error, Result, Shape, Site, panics};
+use imbrex_core::wire::Parcel;
+use imbrex_net::Lane;
+use serde::{Deserialize, Serialize};
+use std::rc::Rc;
+use std::sync::Arc;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Definition {
+    /// With no `init`, each worker that holds actors is sent `Inits`.
+    Array {
+        name: String,
+        kind: u32,
+        shape: Shape,
+        init: Option<Parcel>,
+    },
+    Subset {
+        array: ArrayId,
+        members: Arc<[Ordinal]>,
+    },
+    Shared(Arc<SharedValue>),
+    /// Nothing: the drivers only meet.
+    Barrier,
+}
+
+/// What one worker's actors are built from: a value each, in order.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Inits(pub(crate) Vec<Parcel>);
+
+impl Worker {
+    pub(crate) fn send_inits(&self, to: WorkerId, inits: Inits) -> Result<()> {
+        self.send_note(to, Lane::Control, Note::Inits(inits))
+    }
+
+    pub(super) fn accept_inits(&self, inits: Inits) -> Result<()> {
+        self.inits.replace(Some(inits));
+        self.waves.stir();
+        Ok(())
+    }
+
+    /// Makes the thing, unless its inputs or this worker's driver are not there yet.
+    pub(super) fn answer_define(
+        &self,
+        call: u64,
+        label: &str,
+        what: &Definition,
+    ) -> Result<Option<Tally>> {
+        if self.charter.spmd
+            && self.is_leader()
+            && !self.conductor.borrow().has_entered(call, label, self.rank)?
+        {
+            return Ok(None);
+        }
+        let members = match what {
+            Definition::Array { name, kind, shape, init } => {
+                let ordinals = shape.residents(self.id, &self.roster);
+                let each = match init {
+                    None if !ordinals.is_empty() => match self.inits.take() {
+                        Some(Inits(each)) => each,
+                        None => return Ok(None),
+                    },
+                    _ => Vec::new(),
+                };
+                let inits = each.into_iter().chain(init.iter().cycle().cloned());
+                self.build_array(name, *kind, shape, ordinals.into_iter().zip(inits))?
+            }
+            Definition::Subset { array, members } => {
+                let shard = self.shard(*array)?;
+                shard.add_subset(members.clone());
+                shard.local_members(shard.group_count() - 1)?.len()
+            }
+            Definition::Shared(value) => {
+                self.shared.borrow_mut().push(value.clone());
+                0
+            }
+            Definition::Barrier => 0,
+        };
+        Ok(Some(Tally { members: members as u64, ..Tally::default() }))
+    }
+
+    fn build_array(
+        &self,
+        name: &str,
+        kind: u32,
+        shape: &Shape,
+        inits: impl Iterator<Item = (Ordinal, Parcel)>,
+    ) -> Result<usize> {
+        let (id, kind) = (self.next_ids().0, self.charter.registry.get(kind).clone());
+        let worker = self.this.upgrade().ok_or_else(foreign_handle)?;
+        let shard = Rc::new(Shard::new(id, name.into(), kind, shape.clone(), worker));
+        let mut elements = Vec::with_capacity(inits.size_hint().0);
+        for (ordinal, init) in inits {
+            let site = Site::new(shard.clone(), ordinal);
+            let blame = |error: Error| {
+                let (index, rank) = (shape.index(ordinal), self.rank);
+                error.within(format_args!("building actor {name}{index} on rank {rank}"))
+            };
+            elements.push(panics::catch(|| (shard.kind.build)(init, site)).map_err(blame)?);
+        }
+        let count = elements.len();
+        shard.settle(elements);
+        self.shards.borrow_mut().push(shard);
+        Ok(count)
+    }
+
+    pub(super) fn count_members(
+        &self,
+        what: &Definition,
+        below: u64,
+        branches: Vec<WorkerId>,
+    ) -> Result<()> {
+        let array = match what {
+            Definition::Array { .. } => self.next_ids().0 - 1,
+            Definition::Subset { array, .. } => *array,
+            Definition::Shared(_) | Definition::Barrier => return Ok(()),
+        };
+        self.shard(array)?.count_newest_group(below, branches);
+        Ok(())
+    }
+}

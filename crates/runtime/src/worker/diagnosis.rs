@@ -1,0 +1,142 @@
+//! Saying why a job cannot go on, in a few lines however many actors it has.
+
+use super::{Element, Worker};
+use crate::Error;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// How many groups travel up the tree, and how many are printed.
+const KEPT: usize = 64;
+const SHOWN: usize = 8;
+
+/// What a group has in common: its place in the report, whose it is, and what is the matter.
+type Cause = (u8, String, String);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Group {
+    count: u64,
+    last_step: u64,
+    /// The member at the lowest step, and then index: the likeliest origin of the trouble.
+    first: (u64, u32, String),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Findings(BTreeMap<Cause, Group>);
+
+impl Findings {
+    fn add(&mut self, cause: Cause, group: Group) {
+        match self.0.get_mut(&cause) {
+            Some(known) => {
+                known.count += group.count;
+                known.last_step = known.last_step.max(group.last_step);
+                if group.first < known.first {
+                    known.first = group.first;
+                }
+            }
+            None => {
+                self.0.insert(cause, group);
+                if self.0.len() > KEPT {
+                    self.0.pop_last();
+                }
+            }
+        }
+    }
+
+    /// Adds `element` once for each distinct name among `items`, which pair names with details.
+    fn add_actor(
+        &mut self,
+        order: u8,
+        element: &Element,
+        verb: &str,
+        mut items: Vec<(String, String)>,
+    ) {
+        items.sort();
+        items.dedup_by(|a, b| a.0 == b.0);
+        let (site, step) = (&element.site, element.stepper().step());
+        for (name, detail) in items {
+            let cause = (order, format!("of \"{}\"", site.shard.name), format!("{verb} {name}"));
+            let first = (step, site.ordinal(), format!("{site} at step {step}, {detail}"));
+            self.add(cause, Group { count: 1, last_step: step, first });
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(cause, group)| self.add(cause, group));
+    }
+
+    fn lines(&self) -> String {
+        let mut text = String::new();
+        for ((_, whose, what), Group { count, last_step, first }) in self.0.iter().take(SHOWN) {
+            let (plural, first_step, example) =
+                (if *count == 1 { "" } else { "s" }, first.0, &first.2);
+            let _ = match whose.as_str() {
+                "" => write!(text, "\n  {count} driver{plural} {what}; first: {example}"),
+                _ if first_step == *last_step => {
+                    write!(text, "\n  {count} actor{plural} {whose} {what}; first: {example}")
+                }
+                _ => write!(
+                    text,
+                    "\n  {count} actors {whose} at steps {first_step} to {last_step} {what}; first: {example}"
+                ),
+            };
+        }
+        if self.0.len() > SHOWN {
+            let _ = write!(text, "\n  and {} more groups", self.0.len() - SHOWN);
+        }
+        text
+    }
+
+    pub(super) fn deadlock(&self) -> Error {
+        Error::new(format!(
+            "deadlock: no actor can run and no message is on its way{}",
+            self.lines()
+        ))
+    }
+}
+
+impl Worker {
+    pub(super) fn findings(&self) -> Findings {
+        let mut findings = Findings::default();
+        for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
+            for element in shard.elements().iter() {
+                if element.is_in_step() {
+                    let mut lacks = element.lacks();
+                    if lacks.is_empty() {
+                        let fix = "which needs `cx.outside(…)` around it";
+                        lacks.push(("a future from outside imbrex".into(), fix.into()));
+                    }
+                    findings.add_actor(0, element, "waiting for", lacks);
+                }
+                findings.add_actor(1, element, "holding unread", element.unread());
+                if let calls @ 1.. = element.deferred_calls() {
+                    let item =
+                        ("calls that run only between steps".into(), format!("{calls} calls"));
+                    findings.add_actor(2, element, "holding", vec![item]);
+                }
+            }
+        }
+        if let Some(what) = &self.conductor.borrow().waits_for {
+            let first = (0, self.rank, format!("rank {}", self.rank));
+            findings.add(
+                (3, String::new(), format!("in {what}")),
+                Group { count: 1, last_step: 0, first },
+            );
+        }
+        findings
+    }
+
+    #[cold]
+    pub(super) fn overflow(&self, waiting: u64) -> Error {
+        let stored = self.stored.get();
+        Error::new(format!(
+            "the mailbox of worker {} on rank {} holds {waiting} messages, over its limit of {}: \
+             {} calls wait to run, and {stored} inputs, calls and reduction results wait for an \
+             actor to take them; slow the senders down or raise IMBREX_MAILBOX_LIMIT",
+            self.id,
+            self.rank,
+            self.charter.mailbox_limit,
+            waiting - stored,
+        ))
+    }
+}

@@ -1,0 +1,65 @@
+//! One actor, with all that the runtime keeps about it.
+
+use super::Typed;
+use super::reduction::Rounds;
+use crate::array::ArrayId;
+use crate::step::{Phase, Stepper};
+use crate::{Actor, Site};
+use std::any::Any;
+use std::cell::{RefCell, RefMut};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// There may be millions, so whatever not every actor needs is behind a pointer.
+pub(crate) struct Element<S: ?Sized = dyn Any> {
+    pub(crate) site: Site,
+    pub(crate) stepper: Option<Box<Stepper>>,
+    extras: RefCell<Option<Box<Extras>>>,
+    state: RefCell<S>,
+}
+
+#[derive(Default)]
+pub(super) struct Extras {
+    /// Calls that came in the middle of a step, with their routes.
+    pub(super) deferred: VecDeque<(u32, Typed)>,
+    pub(super) rounds: Vec<Rounds>,
+    /// The array, and the step in it, that the actor last sent input too far ahead for.
+    pub(super) ahead_of: (ArrayId, u64),
+}
+
+impl Element {
+    pub(crate) fn new<A: Actor>(site: Site, state: A) -> Rc<Self> {
+        let stepper = site.shard.kind.steps.map(|_| Box::default());
+        Rc::new(Element { site, stepper, extras: RefCell::new(None), state: RefCell::new(state) })
+    }
+
+    #[inline]
+    pub(crate) fn state<A: Actor>(&self) -> RefMut<'_, A> {
+        RefMut::map(self.state.borrow_mut(), |state| {
+            state.downcast_mut().expect("a kind's code runs only on its own actors")
+        })
+    }
+
+    #[inline]
+    pub(crate) fn stepper(&self) -> &Stepper {
+        self.stepper.as_deref().expect("only actors that take steps have inboxes and loops")
+    }
+
+    #[inline]
+    pub(super) fn is_in_step(&self) -> bool {
+        self.stepper.as_ref().is_some_and(|stepper| stepper.phase() == Phase::Inside)
+    }
+
+    pub(super) fn extras(&self) -> RefMut<'_, Extras> {
+        RefMut::map(self.extras.borrow_mut(), |extras| &mut **extras.get_or_insert_default())
+    }
+
+    #[inline]
+    pub(super) fn next_deferred(&self) -> Option<(u32, Typed)> {
+        self.extras.borrow_mut().as_mut()?.deferred.pop_front()
+    }
+
+    pub(super) fn deferred_calls(&self) -> usize {
+        self.extras.borrow().as_ref().map_or(0, |extras| extras.deferred.len())
+    }
+}

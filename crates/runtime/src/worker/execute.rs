@@ -1,0 +1,248 @@
+//! A turn: running ready tasks.
+
+use super::broadcast::Content;
+use super::ready::{Place, Task};
+use super::{Element, Typed, Worker};
+use crate::array::ArrayId;
+use crate::registry::Target;
+use crate::step::Phase;
+use crate::{Error, Result, panics};
+use imbrex_core::wire::{self, Parcel};
+use imbrex_core::{Priority, Time};
+use std::rc::Rc;
+use std::time::Duration;
+
+/// How long a turn should last: the network and the mailbox wait that long for attention.
+const TURN: Duration = Duration::from_micros(12);
+const MOST_TASKS: i32 = 256;
+/// A step counts as this many calls, so that few long ones follow a run of short calls.
+const STEP_COST: i32 = 8;
+
+/// Reading the clock costs more than a short task. So a turn runs a number of tasks, which is
+/// adjusted by how long the last full turn took.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Budget {
+    extra_tasks: i32,
+    /// When the last turn began, if it used up its budget.
+    full_turn: Option<Time>,
+}
+
+impl Worker {
+    /// Runs a bounded amount of ready work, and says whether there was any.
+    pub(crate) fn turn(&self, now: Time) -> Result<bool> {
+        let fired = self.fire_timers(now)?;
+        let mut budget = self.budget.get();
+        match budget.full_turn.map(|began| now - began) {
+            Some(took) if took < TURN / 2 => {
+                budget.extra_tasks = (2 * budget.extra_tasks + 1).min(MOST_TASKS - 1);
+            }
+            Some(took) if took > 16 * TURN => budget.extra_tasks = 0,
+            Some(took) if took > 2 * TURN => budget.extra_tasks /= 2,
+            _ => {}
+        }
+        let mut left = budget.extra_tasks + 1;
+        while left > 0 {
+            let Some((place, task)) = self.ready.borrow_mut().pop() else { break };
+            self.execute(place, task, &mut left)?;
+            self.flush();
+        }
+        self.budget.set(Budget { full_turn: (left <= 0).then_some(now), ..budget });
+        let ran = left <= budget.extra_tasks;
+        if !ran {
+            self.ready.borrow_mut().trim();
+        }
+        self.advance_waves()?;
+        self.flush();
+        self.check_backlog()?;
+        Ok(ran || fired)
+    }
+
+    #[inline]
+    pub(super) fn enqueue(&self, priority: Priority, remote: bool, task: Task) {
+        self.ready.borrow_mut().push(priority, remote && self.charter.policy.remote_first, task);
+    }
+
+    #[inline]
+    fn check_backlog(&self) -> Result<()> {
+        let waiting = self.ready.borrow().len() as u64 + self.stored.get();
+        if waiting > self.charter.mailbox_limit { Err(self.overflow(waiting)) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn execute(&self, place: Place, task: Task, left: &mut i32) -> Result<()> {
+        match task {
+            Task::Call { element, route, letter } => {
+                *left -= 1;
+                self.run_call(&element, route, letter)
+            }
+            Task::Calls { parcel, at } => self.run_calls(place, parcel, at, left),
+            Task::Cast { content, next } => self.run_cast(place, content, next, left),
+            Task::Step(element) => {
+                *left -= STEP_COST;
+                self.run_step(&element)
+            }
+        }
+    }
+
+    /// Runs an actor's code, and names the actor in any error or panic.
+    #[inline]
+    pub(super) fn guarded<T>(
+        &self,
+        element: &Element,
+        route: Option<u32>,
+        code: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let outcome = panics::catch(code);
+        self.noted().and(outcome).map_err(|error| blame(error, element, route))
+    }
+
+    #[inline]
+    fn run_call(&self, element: &Rc<Element>, route: u32, letter: Typed) -> Result<()> {
+        if element.is_in_step() {
+            self.defer(element, route, letter);
+            return Ok(());
+        }
+        let run = element.site.shard.kind.routes[route as usize].run;
+        self.guarded(element, Some(route), || run(element, letter))
+    }
+
+    #[inline]
+    fn run_encoded(
+        &self,
+        element: &Rc<Element>,
+        route: u32,
+        parcel: &mut Parcel,
+        at: &mut usize,
+    ) -> Result<()> {
+        let code = &element.site.shard.kind.routes[route as usize];
+        self.guarded(element, Some(route), || {
+            if !element.is_in_step() {
+                return (code.run_encoded)(element, parcel, at);
+            }
+            self.defer(element, route, (code.decode)(parcel, at)?);
+            Ok(())
+        })
+    }
+
+    fn defer(&self, element: &Element, route: u32, letter: Typed) {
+        element.extras().deferred.push_back((route, letter));
+        self.stored.add(1);
+    }
+
+    fn run_calls(
+        &self,
+        place: Place,
+        mut parcel: Parcel,
+        mut at: usize,
+        left: &mut i32,
+    ) -> Result<()> {
+        while at < parcel.body.len() {
+            if *left <= 0 {
+                self.ready.borrow_mut().put_back(place, Task::Calls { parcel, at });
+                break;
+            }
+            *left -= 1;
+            let to: Target = wire::read(&parcel.body, &mut at).map_err(Error::wire::<Target>)?;
+            self.run_encoded(
+                &self.addressee(to.array, to.ordinal)?,
+                to.route,
+                &mut parcel,
+                &mut at,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn run_cast(
+        &self,
+        place: Place,
+        content: Content,
+        mut next: usize,
+        left: &mut i32,
+    ) -> Result<()> {
+        *left -= 1;
+        let (array, subset, route, letter) = match &content {
+            Content::Start { run } => return self.start_steps(*run),
+            Content::Letter { array, subset, route, letter } => (*array, *subset, *route, letter),
+        };
+        let shard = self.shard(array)?;
+        loop {
+            let Some(member) = shard.local_members(subset)?.get(next).cloned() else {
+                return Ok(());
+            };
+            if *left < 0 {
+                self.ready.borrow_mut().put_back(place, Task::Cast { content, next });
+                return Ok(());
+            }
+            (*left, next) = (*left - 1, next + 1);
+            self.run_encoded(&member, route, &mut letter.clone(), &mut 0)?;
+        }
+    }
+
+    /// Starts the time loop of every paused actor.
+    fn start_steps(&self, run: u64) -> Result<()> {
+        self.run.set(run);
+        for array in 0..self.next_ids().0 {
+            self.start_array(array)?;
+        }
+        Ok(())
+    }
+
+    fn start_array(&self, array: ArrayId) -> Result<()> {
+        let shard = self.shard(array)?;
+        let Some(step_loop) = shard.kind.steps else { return Ok(()) };
+        for element in shard.elements().iter().filter(|e| e.stepper().phase() == Phase::Paused) {
+            let waker = || self.mailbox.waker(array, element.site.ordinal());
+            element.stepper().start(step_loop(element.clone()), waker);
+            shard.running.add(1);
+            self.schedule_step(element);
+        }
+        self.reopen_gate(&shard);
+        Ok(())
+    }
+
+    /// Has the actor's time loop polled soon.
+    #[inline]
+    pub(crate) fn schedule_step(&self, element: &Rc<Element>) {
+        let stepper = element.stepper();
+        if !stepper.queued.replace(true) {
+            self.enqueue(Priority::NORMAL, stepper.boundary.get(), Task::Step(element.clone()));
+        }
+    }
+
+    /// Polls a time loop. If that ends a step, the next one is opened at once: a step usually
+    /// begins by sending what the last one computed, and others are waiting for that.
+    fn run_step(&self, element: &Rc<Element>) -> Result<()> {
+        let stepper = element.stepper();
+        stepper.queued.set(false);
+        if !matches!(stepper.phase(), Phase::Between | Phase::Inside) {
+            return Ok(());
+        }
+        for manner in [Phase::Inside, Phase::Opening] {
+            let phase = self.guarded(element, None, || stepper.poll(manner))?;
+            if phase == Phase::Inside {
+                return Ok(());
+            }
+            self.count_step(element, phase);
+            while let Some((route, letter)) = element.next_deferred() {
+                self.stored.add(-1);
+                self.run_call(element, route, letter)?;
+            }
+            if phase != Phase::Between || self.hold_if_ahead(element)? {
+                return Ok(());
+            }
+        }
+        self.schedule_step(element);
+        Ok(())
+    }
+}
+
+#[cold]
+fn blame(error: Error, element: &Element, route: Option<u32>) -> Error {
+    let site = &element.site;
+    let step = element.stepper.as_ref().map(|stepper| format!(" at step {}", stepper.step()));
+    let call =
+        route.map(|route| format!(" handling `{}`", site.shard.kind.routes[route as usize].name));
+    let (step, call) = (step.unwrap_or_default(), call.unwrap_or_default());
+    error.within(format_args!("actor {site}{step}{call} on rank {}", site.rank()))
+}

@@ -1,0 +1,193 @@
+//! What workers send each other, and how a worker takes it in.
+
+use super::broadcast::Cast;
+use super::ready::Task;
+use super::reduction::ChannelId;
+use super::waves::{Order, Question, Tally, Topic};
+use super::{Inits, Worker};
+use crate::array::{ArrayId, Ordinal};
+use crate::registry::Target;
+use crate::roster::WorkerId;
+use crate::step::{Deposit, WaitKey};
+use crate::{Error, Result};
+use crossbeam_queue::SegQueue;
+use imbrex_core::Priority;
+use imbrex_core::wire::{self, Parcel};
+use imbrex_team::Bell;
+use serde::{Deserialize, Serialize};
+use smallbox::SmallBox;
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Wake, Waker};
+
+/// A value that stays on its rank. One of up to 48 bytes needs no allocation.
+pub(crate) type Typed = SmallBox<dyn Any + Send, [usize; 6]>;
+
+#[inline]
+pub(crate) fn open_typed<T: 'static>(value: Typed) -> Result<T> {
+    value.downcast().map(SmallBox::into_inner).map_err(|_| super::foreign_handle())
+}
+
+pub(crate) type Errand = Box<dyn FnOnce(&Worker) -> Result<()> + Send>;
+
+pub(crate) enum Mail {
+    Call {
+        target: Target,
+        priority: Priority,
+        letter: Typed,
+    },
+    Deposit {
+        array: ArrayId,
+        ordinal: Ordinal,
+        key: WaitKey,
+        port: &'static str,
+        value: Typed,
+    },
+    Note(Box<Note>),
+    /// From another rank: a `Head`, and what it announces.
+    Frame(Parcel),
+    Wake(ArrayId, Ordinal),
+    /// From a thread outside the runtime.
+    Errand(Errand),
+}
+
+/// The start of a frame.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Head<'a> {
+    /// Pairs of a `Target` and a letter follow.
+    Calls { origin: WorkerId, epoch: u64, priority: Priority },
+    /// The value follows.
+    Deposit { array: ArrayId, ordinal: Ordinal, step: u64, port: &'a str, slot: u64, tag: u32 },
+    /// A `Note` follows.
+    Note,
+}
+
+/// Every message that is not a call or a deposit.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Note {
+    Cast(Cast),
+    Reply { ticket: u64, ordinal: Ordinal, value: Parcel },
+    Inits(Inits),
+    Shares { channel: ChannelId, tag: u32, round: u64, count: u64, parts: Vec<Parcel> },
+    Reduced { channel: ChannelId, tag: u32, parts: Vec<Parcel> },
+    Question(Question),
+    Answer { from: WorkerId, topic: Topic, tally: Tally },
+    Order(Order),
+}
+
+impl Note {
+    /// The waves that count messages must not count themselves.
+    pub(super) fn is_counted(&self) -> bool {
+        match self {
+            Self::Question(question) => question.topic() != Topic::Rest,
+            Self::Answer { topic, .. } => *topic != Topic::Rest,
+            _ => true,
+        }
+    }
+}
+
+/// A worker's queue, which any thread can add to.
+pub(crate) struct Mailbox {
+    pub(crate) queue: SegQueue<Mail>,
+    pub(crate) bell: Bell,
+    closed: Mutex<bool>,
+}
+
+impl Mailbox {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self { queue: SegQueue::new(), bell: Bell::new(), closed: Mutex::new(false) })
+    }
+
+    #[inline]
+    pub(crate) fn post(&self, mail: Mail) {
+        self.queue.push(mail);
+        self.bell.ring();
+    }
+
+    /// Drops all mail, so that whoever waits for a reply to it learns that none will come.
+    pub(super) fn close(&self) {
+        *self.closed.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.discard_if_closed();
+    }
+
+    /// Outside threads call this after posting. Either they see the mailbox closed, or `close`
+    /// sees their mail.
+    pub(crate) fn discard_if_closed(&self) -> bool {
+        let closed = *self.closed.lock().unwrap_or_else(PoisonError::into_inner);
+        while closed && self.queue.pop().is_some() {}
+        closed
+    }
+
+    pub(super) fn waker(self: &Arc<Self>, array: ArrayId, ordinal: Ordinal) -> Waker {
+        struct StepWaker(Arc<Mailbox>, ArrayId, Ordinal);
+        impl Wake for StepWaker {
+            fn wake(self: Arc<Self>) {
+                self.wake_by_ref();
+            }
+
+            fn wake_by_ref(self: &Arc<Self>) {
+                self.0.post(Mail::Wake(self.1, self.2));
+            }
+        }
+        Arc::new(StepWaker(self.clone(), array, ordinal)).into()
+    }
+}
+
+impl Worker {
+    /// Takes in one piece of mail. No handler and no step runs until the next turn.
+    #[inline]
+    pub(crate) fn accept(&self, mail: Mail) -> Result<()> {
+        match mail {
+            Mail::Call { target, priority, letter } => {
+                self.received.add(1);
+                let element = self.addressee(target.array, target.ordinal)?;
+                self.enqueue(priority, false, Task::Call { element, route: target.route, letter });
+                Ok(())
+            }
+            Mail::Deposit { array, ordinal, key, port, value } => {
+                self.received.add(1);
+                self.addressee(array, ordinal)?.receive(key, Deposit::Typed { port, value })
+            }
+            Mail::Note(note) => self.accept_note(*note),
+            Mail::Frame(parcel) => self.accept_frame(parcel),
+            Mail::Wake(array, ordinal) => {
+                self.schedule_step(&self.addressee(array, ordinal)?);
+                Ok(())
+            }
+            Mail::Errand(errand) => errand(self),
+        }
+    }
+
+    fn accept_frame(&self, parcel: Parcel) -> Result<()> {
+        let mut at = 0;
+        match wire::read(&parcel.body, &mut at).map_err(Error::wire::<Head>)? {
+            Head::Calls { origin, epoch, priority } => {
+                self.received.add(1);
+                self.admit(origin, epoch, priority, Task::Calls { parcel, at });
+                Ok(())
+            }
+            Head::Deposit { array, ordinal, step, port, slot, tag } => {
+                self.received.add(1);
+                let key = WaitKey { step, port: self.learn_port(port), slot };
+                self.addressee(array, ordinal)?.receive(key, Deposit::Encoded { parcel, at, tag })
+            }
+            Head::Note => self.accept_note(parcel.open(at).map_err(Error::wire::<Note>)?),
+        }
+    }
+
+    pub(super) fn accept_note(&self, note: Note) -> Result<()> {
+        self.received.add(note.is_counted().into());
+        match note {
+            Note::Cast(cast) => self.accept_cast(cast),
+            Note::Reply { ticket, ordinal, value } => self.accept_reply(ticket, ordinal, value),
+            Note::Inits(inits) => self.accept_inits(inits),
+            Note::Shares { channel, tag, round, count, parts } => {
+                self.accept_shares(channel, tag, round, count, parts)
+            }
+            Note::Reduced { channel, tag, parts } => self.accept_reduced(channel, tag, parts),
+            Note::Question(question) => self.accept_question(question),
+            Note::Answer { from, topic, tally } => self.accept_answer(from, topic, tally),
+            Note::Order(order) => self.accept_order(order),
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The scheduler: a state machine that holds some actors and runs whichever has work.
+//!
+//! A host drives it through three calls: [`Worker::accept`] for each piece of mail,
+//! [`Worker::turn`] to run ready work, and [`Worker::rest`] when there was neither. It reaches the
+//! world only through [`Ports`]: it reads no clock, and has no static and no random state. So
+//! threads and a simulator can drive the same code.
+//!
+//! Actors' code calls back into the worker, so its parts are in cells. No borrow of one is held
+//! while an actor's code runs.
+
+mod broadcast;
+mod conductor;
+mod define;
+mod diagnosis;
+mod element;
+mod execute;
+mod mail;
+mod pace;
+mod post;
+mod ready;
+mod reduction;
+mod shard;
+mod timers;
+mod waves;
+
+pub(crate) use define::{Definition, Inits};
+pub(crate) use element::Element;
+pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
+pub(crate) use shard::Shard;
+pub use timers::Timer;
+
+use crate::registry::Registry;
+use crate::roster::{Roster, WorkerId};
+use crate::settings::Policy;
+use crate::shared::SharedValue;
+use crate::{Error, Message, Result, Shared};
+use imbrex_core::{Rank, Time};
+use imbrex_net::Frame;
+use imbrex_team::Team;
+use rustc_hash::FxHashMap;
+use std::any::{Any, TypeId};
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+/// All that a worker can do to the world.
+pub(crate) trait Ports {
+    fn now(&self) -> Time;
+    /// Hands mail to the worker at `position` on this rank.
+    fn post(&self, position: u32, mail: Mail);
+    fn send(&self, rank: Rank, frame: Frame);
+}
+
+/// What every worker of a job agrees on.
+pub(crate) struct Charter {
+    pub(crate) registry: Registry,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) policy: Policy,
+    pub(crate) mailbox_limit: u64,
+    /// Whether every leader has a driver, and not only the first.
+    pub(crate) spmd: bool,
+    #[cfg(feature = "tokio")]
+    pub(crate) bridge: crate::bridge::Bridge,
+}
+
+#[derive(Default)]
+pub(crate) struct Count(Cell<u64>);
+
+impl Count {
+    #[inline]
+    pub(crate) fn add(&self, change: i64) {
+        self.0.set(self.0.get().wrapping_add_signed(change));
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.get()
+    }
+
+    /// A counter about to wrap, so that every run shows that wrapping is harmless.
+    fn near_limit() -> Self {
+        Self(Cell::new(u64::MAX - 5))
+    }
+}
+
+pub(crate) struct Worker {
+    pub(crate) id: WorkerId,
+    pub(crate) rank: Rank,
+    /// The workers of this rank.
+    siblings: Range<WorkerId>,
+    parent: Option<WorkerId>,
+    children: Vec<WorkerId>,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) charter: Arc<Charter>,
+    pub(crate) team: Team,
+    pub(crate) mailbox: Arc<Mailbox>,
+    ports: Box<dyn Ports>,
+    this: Weak<Self>,
+
+    shards: RefCell<Vec<Rc<Shard>>>,
+    shared: RefCell<Vec<Arc<SharedValue>>>,
+    locals: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
+
+    ready: RefCell<ready::Ready>,
+    /// How many tasks a turn may run; see `Worker::turn`.
+    budget: Cell<execute::Budget>,
+    post: post::Post,
+    casts: RefCell<broadcast::Casts>,
+    reductions: RefCell<reduction::Channels>,
+    timers: RefCell<timers::Timers>,
+    waves: waves::Waves,
+    conductor: RefCell<conductor::Conductor>,
+    inits: RefCell<Option<Inits>>,
+    /// The number of the latest run that this worker has started.
+    run: Cell<u64>,
+
+    /// Messages to and from other workers, for quiescence.
+    sent: Count,
+    received: Count,
+    /// Messages that wait in inboxes, for the end of a step, or for a reader.
+    pub(crate) stored: Count,
+    /// Things outside the runtime that may yet make work here.
+    pub(crate) outside: Count,
+    /// An error from a call that could not return one.
+    noted: Cell<Option<Error>>,
+    stopped: Cell<bool>,
+}
+
+impl Worker {
+    pub(crate) fn new(
+        id: WorkerId,
+        charter: Arc<Charter>,
+        team: Team,
+        mailbox: Arc<Mailbox>,
+        ports: Box<dyn Ports>,
+    ) -> Rc<Self> {
+        let roster = charter.roster.clone();
+        let rank = roster.find(id).0;
+        Rc::new_cyclic(|this| Self {
+            id,
+            rank,
+            siblings: roster.workers_of(rank),
+            parent: roster.parent(id),
+            children: roster.children(id),
+            roster,
+            charter,
+            team,
+            mailbox,
+            ports,
+            this: this.clone(),
+            shards: RefCell::default(),
+            shared: RefCell::default(),
+            locals: RefCell::default(),
+            ready: RefCell::default(),
+            budget: Cell::default(),
+            post: post::Post::default(),
+            casts: RefCell::default(),
+            reductions: RefCell::default(),
+            timers: RefCell::default(),
+            waves: waves::Waves::default(),
+            conductor: RefCell::default(),
+            inits: RefCell::default(),
+            run: Cell::new(0),
+            sent: Count::near_limit(),
+            received: Count::near_limit(),
+            stored: Count::default(),
+            outside: Count::default(),
+            noted: Cell::new(None),
+            stopped: Cell::new(false),
+        })
+    }
+
+    /// Call this when there was no mail and a turn found no work. It returns when the worker
+    /// next needs a turn even if no mail comes.
+    pub(crate) fn rest(&self, now: Time) -> Result<Option<Time>> {
+        let timer = self.timers.borrow().next();
+        if timer.is_some() || self.outside.get() > 0 {
+            return Ok(timer);
+        }
+        self.answer_at_rest()?;
+        let next = self.conduct(now)?;
+        self.flush();
+        Ok(next)
+    }
+
+    /// Whether the driver has ended the job.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.get()
+    }
+
+    /// Drops every actor. They refer to the worker, so it is not freed without this.
+    pub(crate) fn shut_down(&self) {
+        self.shards.take().iter().for_each(|shard| shard.clear());
+        self.ready.take();
+        self.casts.take();
+        self.reductions.take();
+        self.timers.take();
+        self.locals.take();
+        self.post.clear();
+        self.mailbox.close();
+    }
+
+    /// Keeps the first error, to end the job with when the current task returns.
+    #[inline]
+    pub(crate) fn note(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.noted.set(Some(self.noted.take().unwrap_or(error)));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn noted(&self) -> Result<()> {
+        self.noted.take().map_or(Ok(()), Err)
+    }
+
+    fn is_leader(&self) -> bool {
+        self.id == self.siblings.start
+    }
+
+    pub(crate) fn read<T: Message + Sync>(&self, shared: Shared<T>) -> Result<Arc<T>> {
+        let value = self.shared.borrow().get(shared.id as usize).cloned();
+        value.ok_or_else(foreign_handle)?.read()
+    }
+
+    pub(crate) fn local<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
+        let known = self.locals.borrow().get(&TypeId::of::<T>()).cloned();
+        known.and_then(|value| value.downcast().ok()).unwrap_or_else(|| {
+            let value = Rc::new(make());
+            self.locals.borrow_mut().insert(TypeId::of::<T>(), value.clone());
+            value
+        })
+    }
+}
+
+#[cold]
+pub(crate) fn foreign_handle() -> Error {
+    Error::new("a handle from another runtime was used; handles last for one `drive` or `spmd`")
+}

@@ -1,0 +1,205 @@
+//! Sending: by ownership to this rank, and encoded to the others.
+
+use super::mail::{Head, Note};
+use super::ready::Task;
+use super::{Count, Element, Mail, Shard, Typed, Worker};
+use crate::array::Ordinal;
+use crate::names::{name_id, type_tag};
+use crate::registry::{Letter, Target, Ticket};
+use crate::roster::WorkerId;
+use crate::step::{Deposit, Label};
+use crate::{Actor, Addr, Error, Message, Result};
+use imbrex_core::wire::Parcel;
+use imbrex_core::{Priority, Rank};
+use imbrex_net::{Frame, Lane};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use smallbox::smallbox;
+use std::cell::RefCell;
+
+/// Takes one reply, and says whether it was the last that it waits for.
+type Collector = Box<dyn FnMut(Ordinal, Parcel) -> Result<bool>>;
+
+#[derive(Default)]
+pub(super) struct Post {
+    /// Without `remote-first`, frames wait here until the task that sent them ends.
+    outbox: RefCell<Vec<(Rank, Frame)>>,
+    collectors: RefCell<FxHashMap<u64, Collector>>,
+    tickets: Count,
+    /// The names of ports that other ranks have sent to, for errors.
+    port_names: RefCell<FxHashMap<u64, Box<str>>>,
+}
+
+impl Post {
+    pub(super) fn clear(&self) {
+        self.outbox.take();
+        self.collectors.take();
+    }
+}
+
+impl Worker {
+    /// Finds the actor and the route that a letter of type `L` to `to` takes.
+    #[inline]
+    pub(crate) fn target<A: Actor, L: Letter<A>>(&self, to: Addr<A>) -> Result<Target> {
+        Self::target_in::<A, L>(&*self.shard(to.array)?, to)
+    }
+
+    #[inline]
+    fn target_in<A: Actor, L: Letter<A>>(shard: &Shard, to: Addr<A>) -> Result<Target> {
+        let (route, ordinal) = (shard.kind.route::<A, L>()?, shard.ordinal(to.index)?);
+        Ok(Target { array: to.array, route, ordinal })
+    }
+
+    #[inline]
+    pub(crate) fn call<A: Actor, L: Letter<A>>(
+        &self,
+        to: Addr<A>,
+        priority: Priority,
+        letter: L,
+    ) -> Result<()> {
+        let shard = self.shard(to.array)?;
+        self.call_in(&shard, Self::target_in::<A, L>(&shard, to)?, priority, letter)
+    }
+
+    pub(crate) fn call_target<L: Message>(
+        &self,
+        to: Target,
+        priority: Priority,
+        letter: L,
+    ) -> Result<()> {
+        self.call_in(&*self.shard(to.array)?, to, priority, letter)
+    }
+
+    #[inline]
+    fn call_in<L: Message>(
+        &self,
+        shard: &Shard,
+        target: Target,
+        priority: Priority,
+        letter: L,
+    ) -> Result<()> {
+        if let Some(element) = shard.resident(target.ordinal) {
+            let letter: Typed = smallbox!(letter);
+            self.enqueue(priority, false, Task::Call { element, route: target.route, letter });
+            return Ok(());
+        }
+        let home = shard.shape.home(target.ordinal, &self.roster);
+        self.sent.add(1);
+        if self.siblings.contains(&home) {
+            self.hand(home, Mail::Call { target, priority, letter: smallbox!(letter) });
+        } else {
+            let head = Head::Calls { origin: self.id, epoch: self.stamp(home, priority), priority };
+            let parcel = Parcel::of(&(head, target, &letter)).map_err(Error::wire::<L>)?;
+            self.transmit(home, Lane::Data(priority), parcel);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn deposit<A, T: Message>(
+        &self,
+        from: &Element,
+        to: Addr<A>,
+        priority: Priority,
+        Label { key, name: port, .. }: Label,
+        value: T,
+    ) -> Result<()> {
+        let shard = self.shard(to.array)?;
+        let (array, ordinal) = (to.array, shard.ordinal(to.index)?);
+        if shard.kind.steps.is_none() {
+            return Err(shard.kind.lacks(".steps()"));
+        }
+        self.check_lead(from, &shard, key.step);
+        if let Some(element) = shard.resident(ordinal) {
+            return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
+        }
+        let home = shard.shape.home(ordinal, &self.roster);
+        self.sent.add(1);
+        if self.siblings.contains(&home) {
+            self.hand(home, Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) });
+        } else {
+            from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
+            let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
+            let head = Head::Deposit { array, ordinal, step, port, slot, tag };
+            let parcel = Parcel::of(&(head, &value)).map_err(Error::wire::<T>)?;
+            self.transmit(home, Lane::Data(priority), parcel);
+        }
+        Ok(())
+    }
+
+    /// Sends a note to any worker, this one included. It is never taken in before this returns.
+    pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
+        self.sent.add(note.is_counted().into());
+        if self.siblings.contains(&to) {
+            self.hand(to, Mail::Note(Box::new(note)));
+        } else {
+            self.transmit(to, lane, Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn hand(&self, to: WorkerId, mail: Mail) {
+        self.ports.post(to - self.siblings.start, mail);
+    }
+
+    #[inline]
+    fn transmit(&self, to: WorkerId, lane: Lane, parcel: Parcel) {
+        let (rank, worker) = self.roster.find(to);
+        let frame = Frame { worker, lane, parcel };
+        if self.charter.policy.remote_first || matches!(lane, Lane::Control) {
+            self.ports.send(rank, frame);
+        } else {
+            self.post.outbox.borrow_mut().push((rank, frame));
+        }
+    }
+
+    /// Sends the frames that wait in the outbox.
+    #[inline]
+    pub(crate) fn flush(&self) {
+        let mut outbox = self.post.outbox.borrow_mut();
+        if !outbox.is_empty() {
+            outbox.drain(..).for_each(|(rank, frame)| self.ports.send(rank, frame));
+        }
+    }
+
+    /// A ticket whose replies go to `collector`.
+    pub(crate) fn ticket(&self, collector: Collector) -> Ticket {
+        self.post.tickets.add(1);
+        let number = self.post.tickets.get();
+        self.post.collectors.borrow_mut().insert(number, collector);
+        Ticket { worker: self.id, number }
+    }
+
+    pub(crate) fn reply<T: Serialize>(
+        &self,
+        to: Ticket,
+        ordinal: Ordinal,
+        value: &T,
+    ) -> Result<()> {
+        let value = Parcel::of(value).map_err(Error::wire::<T>)?;
+        let note = Note::Reply { ticket: to.number, ordinal, value };
+        self.send_note(to.worker, Lane::Data(Priority::NORMAL), note)
+    }
+
+    pub(super) fn accept_reply(&self, ticket: u64, ordinal: Ordinal, value: Parcel) -> Result<()> {
+        let mut collectors = self.post.collectors.borrow_mut();
+        if let Some(collector) = collectors.get_mut(&ticket)
+            && collector(ordinal, value)?
+        {
+            collectors.remove(&ticket);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn learn_port(&self, name: &str) -> u64 {
+        let id = name_id(name);
+        self.post.port_names.borrow_mut().entry(id).or_insert_with(|| name.into());
+        id
+    }
+
+    pub(crate) fn port_name(&self, id: u64) -> Box<str> {
+        self.post.port_names.borrow().get(&id).cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,183 @@
+//! The queue of work that can run now.
+//!
+//! Tasks run by priority, and in order within one. At the normal priority, those that come from or
+//! lead to another rank can go first; a sender is on one side of that line, so its order holds.
+
+use super::broadcast::Content;
+use super::{Element, Typed};
+use imbrex_core::Priority;
+use imbrex_core::wire::Parcel;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::rc::Rc;
+
+/// After this many remote tasks in a row, a local one runs.
+const REMOTE_STREAK: u32 = 16;
+/// Priorities are overruled once in this many tasks, or in a queue's length if that is more.
+const PATIENCE: usize = 1024;
+/// A drained queue gives back its memory above this many tasks.
+const KEPT: usize = 4096;
+
+pub(super) enum Task {
+    Call {
+        element: Rc<Element>,
+        route: u32,
+        letter: Typed,
+    },
+    /// The calls in a frame, from offset `at` on.
+    Calls {
+        parcel: Parcel,
+        at: usize,
+    },
+    /// A broadcast, for the local members from position `next` on.
+    Cast {
+        content: Content,
+        next: usize,
+    },
+    Step(Rc<Element>),
+}
+
+/// Where a task stood, so that what is left of it can go back there.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Local,
+    Remote,
+    Ranked(Priority, u64),
+}
+
+#[derive(Default)]
+pub(super) struct Ready {
+    local: VecDeque<Task>,
+    remote: VecDeque<Task>,
+    remote_streak: u32,
+    /// Tasks of any other priority, as their priority, arrival number and position in `slab`.
+    ranked: BinaryHeap<Reverse<(Priority, u64, u32)>>,
+    slab: Vec<Option<Task>>,
+    free: Vec<u32>,
+    arrivals: u64,
+    /// Tasks run by priority since priorities were last overruled.
+    obeyed: usize,
+}
+
+impl Ready {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.local.len() + self.remote.len() + self.ranked.len()
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, priority: Priority, remote: bool, task: Task) {
+        match (priority, remote) {
+            (Priority::NORMAL, false) => self.local.push_back(task),
+            (Priority::NORMAL, true) => self.remote.push_back(task),
+            _ => {
+                self.arrivals += 1;
+                self.put_back(Place::Ranked(priority, self.arrivals), task);
+            }
+        }
+    }
+
+    pub(super) fn put_back(&mut self, place: Place, task: Task) {
+        match place {
+            Place::Local => self.local.push_front(task),
+            Place::Remote => self.remote.push_front(task),
+            Place::Ranked(priority, arrival) => {
+                let position = self.free.pop().unwrap_or_else(|| {
+                    self.slab.push(None);
+                    self.slab.len() as u32 - 1
+                });
+                self.slab[position as usize] = Some(task);
+                self.ranked.push(Reverse((priority, arrival, position)));
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<(Place, Task)> {
+        if self.ranked.is_empty() { self.pop_normal() } else { self.pop_by_priority() }
+    }
+
+    #[inline]
+    fn pop_normal(&mut self) -> Option<(Place, Task)> {
+        if self.remote.is_empty() || (self.remote_streak >= REMOTE_STREAK && !self.local.is_empty())
+        {
+            self.remote_streak = 0;
+            self.local.pop_front().map(|task| (Place::Local, task))
+        } else {
+            self.remote_streak = self.remote_streak.saturating_add(1);
+            self.remote.pop_front().map(|task| (Place::Remote, task))
+        }
+    }
+
+    fn pop_by_priority(&mut self) -> Option<(Place, Task)> {
+        self.obeyed += 1;
+        let patience = PATIENCE.max(self.ranked.len());
+        let has_normal = self.len() > self.ranked.len();
+        let entry = if self.obeyed > patience {
+            // The oldest task is the first of its priority, so order holds. The scan is paid for
+            // by the tasks since the last one.
+            self.obeyed = 0;
+            let oldest = *self.ranked.iter().min_by_key(|Reverse((_, arrival, _))| *arrival)?;
+            self.ranked.retain(|entry| *entry != oldest);
+            oldest
+        } else if has_normal
+            && (self.obeyed.is_multiple_of(PATIENCE) || !self.ranked.peek()?.0.0.is_urgent())
+        {
+            return self.pop_normal();
+        } else {
+            self.ranked.pop()?
+        };
+        let Reverse((priority, arrival, position)) = entry;
+        self.free.push(position);
+        Some((Place::Ranked(priority, arrival), self.slab[position as usize].take()?))
+    }
+
+    /// Frees what a burst left behind. The queue must be empty.
+    #[inline]
+    pub(super) fn trim(&mut self) {
+        if self.local.capacity().max(self.remote.capacity()).max(self.slab.len()) > KEPT {
+            self.local.shrink_to(KEPT);
+            self.remote.shrink_to(KEPT);
+            (self.ranked, self.slab, self.free) = Default::default();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn push(ready: &mut Ready, priority: i64, remote: bool, name: usize) {
+        ready.push(Priority(priority), remote, Task::Calls { parcel: Parcel::default(), at: name });
+    }
+
+    fn pop(ready: &mut Ready) -> Option<usize> {
+        ready.pop().map(|(_, task)| if let Task::Calls { at, .. } = task { at } else { 0 })
+    }
+
+    #[test]
+    fn priority_comes_first_then_remote_then_arrival() {
+        let mut ready = Ready::default();
+        let tasks = [(5, false), (0, false), (0, true), (-1, false), (5, true), (-2, false)];
+        for (name, (priority, remote)) in tasks.into_iter().enumerate() {
+            push(&mut ready, priority, remote, name);
+        }
+        assert_eq!(std::iter::from_fn(|| pop(&mut ready)).collect::<Vec<_>>(), [5, 3, 2, 1, 0, 4]);
+    }
+
+    #[test]
+    fn no_endless_source_starves_another_task() {
+        let classes =
+            [(-9, false), (-1, false), (0, true), (0, false), (7, false), (i64::MAX, true)];
+        for (flood, victim) in classes.iter().flat_map(|&flood| classes.map(|other| (flood, other)))
+        {
+            let mut ready = Ready::default();
+            push(&mut ready, victim.0, victim.1, 1);
+            let mut served = (0..2 * PATIENCE).map(|_| {
+                push(&mut ready, flood.0, flood.1, 0);
+                pop(&mut ready)
+            });
+            assert!(served.any(|name| name == Some(1)), "{flood:?} starves {victim:?}");
+        }
+    }
+}

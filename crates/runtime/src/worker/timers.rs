@@ -1,0 +1,74 @@
+//! Things to do later.
+
+use super::{Element, Worker};
+use crate::Result;
+use crate::roster::WorkerId;
+use imbrex_core::Time;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// A call that has been set for later, which [`Cx::cancel`](crate::Cx::cancel) can stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timer {
+    due: Time,
+    number: u64,
+    worker: WorkerId,
+}
+
+struct Alarm {
+    owner: Rc<Element>,
+    action: Box<dyn FnOnce()>,
+}
+
+#[derive(Default)]
+pub(super) struct Timers {
+    pending: BTreeMap<Timer, Alarm>,
+    set: u64,
+}
+
+impl Timers {
+    #[inline]
+    pub(super) fn next(&self) -> Option<Time> {
+        self.pending.first_key_value().map(|(timer, _)| timer.due)
+    }
+}
+
+impl Worker {
+    pub(crate) fn set_timer(
+        &self,
+        delay: Duration,
+        owner: Rc<Element>,
+        action: impl FnOnce() + 'static,
+    ) -> Timer {
+        let mut timers = self.timers.borrow_mut();
+        timers.set += 1;
+        // The turn's own time would be stale after a long handler, and the timer would be early.
+        let timer = Timer { due: self.ports.now() + delay, number: timers.set, worker: self.id };
+        timers.pending.insert(timer, Alarm { owner, action: Box::new(action) });
+        timer
+    }
+
+    pub(crate) fn cancel_timer(&self, timer: Timer) -> bool {
+        let alarm = self.timers.borrow_mut().pending.remove(&timer);
+        alarm.is_some()
+    }
+
+    pub(crate) fn is_pending(&self, timer: Timer) -> bool {
+        self.timers.borrow().pending.contains_key(&timer)
+    }
+
+    #[inline]
+    pub(super) fn fire_timers(&self, now: Time) -> Result<bool> {
+        let mut fired = false;
+        while self.timers.borrow().next().is_some_and(|due| due <= now) {
+            let Some((_, alarm)) = self.timers.borrow_mut().pending.pop_first() else { break };
+            self.guarded(&alarm.owner, None, || {
+                (alarm.action)();
+                Ok(())
+            })?;
+            fired = true;
+        }
+        Ok(fired)
+    }
+}
