@@ -18,6 +18,7 @@ pub(crate) struct Tile {
     /// Row by row, ring included.
     pub(crate) cells: Vec<f64>,
     next: Vec<f64>,
+    rows: usize,
     pub(crate) stride: usize,
 }
 
@@ -26,40 +27,36 @@ impl Tile {
         let mut values = Vec::with_capacity(rows.len() * cols.len());
         match cells {
             Some(cells) => values.extend_from_slice(&cells),
-            None => rows.for_each(|i| values.extend(cols.clone().map(|j| jacobi::initial(i, j)))),
+            None => rows
+                .clone()
+                .for_each(|i| values.extend(cols.clone().map(|j| jacobi::initial(i, j)))),
         }
-        Self { next: values.clone(), cells: values, stride: cols.len() }
+        Self { next: values.clone(), cells: values, rows: rows.len(), stride: cols.len() }
     }
 
-    /// The cells from the first to the last of the line that lies `depth` in from `face`.
-    fn line(&self, face: Face, depth: usize) -> Range<usize> {
-        let (stride, len) = (self.stride, self.cells.len());
-        let row = |start| start + 1..start + stride - 1;
-        let column = |j| stride + j..len - 2 * stride + j + 1;
-        match face {
-            Face::North => row(depth * stride),
-            Face::South => row(len - (depth + 1) * stride),
-            Face::West => column(depth),
-            _ => column(stride - 1 - depth),
-        }
+    /// The row, or the column, that lies `depth` in from `face`.
+    fn line(&self, face: Face, depth: usize) -> usize {
+        let last = [self.rows, self.stride][face.axis()] - 1;
+        if face.sign() < 0 { depth } else { last - depth }
     }
 
     /// The outermost inner cells on one side.
     pub(crate) fn edge(&self, face: Face) -> Buf<f64> {
-        let line = &self.cells[self.line(face, 1)];
-        match face.axis() {
-            0 => line.into(),
-            _ => Buf::from_fn(line.len().div_ceil(self.stride), |i| line[i * self.stride]),
+        let (line, stride) = (self.line(face, 1), self.stride);
+        if face.axis() == 0 {
+            return self.cells[line * stride..][1..stride - 1].into();
         }
+        let column = &self.cells[stride + line..];
+        Buf::from_fn(self.rows - 2, |i| column[i * stride])
     }
 
     pub(crate) fn set_halo(&mut self, face: Face, halo: &[f64]) {
-        let line = self.line(face, 0);
-        let line = &mut self.cells[line];
-        match face.axis() {
-            0 => line.copy_from_slice(halo),
-            _ => halo.iter().enumerate().for_each(|(i, &value)| line[i * self.stride] = value),
+        let (line, stride) = (self.line(face, 0), self.stride);
+        if face.axis() == 0 {
+            return self.cells[line * stride..][1..stride - 1].copy_from_slice(halo);
         }
+        let column = &mut self.cells[stride + line..];
+        halo.iter().enumerate().for_each(|(i, &value)| column[i * stride] = value);
     }
 
     /// Takes one step, spread over `team`. If told to `measure`, returns the largest change.

@@ -1,6 +1,6 @@
 //! What an actor's code can do.
 
-use crate::registry::{Ask, ReplyTo, Tell};
+use crate::letter::{Ask, ReplyTo, Tell};
 use crate::step::{Recv, Wait, WaitKey};
 use crate::worker::Element;
 use crate::{
@@ -68,24 +68,27 @@ impl<A: Actor> Cx<A> {
     #[inline]
     pub fn neighbour<const N: usize>(&self, offset: [isize; N]) -> Option<Addr<A>> {
         const { assert!(N <= 3, "a grid has at most three dimensions") };
-        let offset = std::array::from_fn(|axis| offset.get(axis).copied().unwrap_or(0));
-        self.shape().shifted(self.index(), offset).map(|index| self.array().at(index))
+        let mut moves = offset.into_iter().enumerate().filter(|&(_, by)| by != 0);
+        let shift = |index, (axis, by)| self.shape().shifted(index, axis, by);
+        moves.try_fold(self.index(), shift).map(|index| self.array().at(index))
     }
 
     /// Each face that has a neighbour, with that neighbour.
     #[inline]
     pub fn faces(&self) -> impl Iterator<Item = (Face, Addr<A>)> {
-        Face::ALL[..self.shape().face_count()].iter().filter_map(|&face| {
-            let mut offset = [0; 3];
-            offset[face.axis()] = face.sign();
-            Some((face, self.neighbour(offset)?))
-        })
+        let array = self.array();
+        self.shape().faces(self.index()).map(move |(face, index)| (face, array.at(index)))
     }
 
     /// Calls another actor, or this one.
     #[inline]
     pub fn call<B: Handle<M>, M: Message>(&self, to: Addr<B>, message: M) {
-        self.host().note(self.host().call(to, self.priority, Tell(message)));
+        let (host, letter) = (self.host(), Tell(message));
+        host.note(if to.array == self.shard.id {
+            host.call_in(&self.shard, to, self.priority, letter)
+        } else {
+            host.call(to, self.priority, letter)
+        });
     }
 
     /// Calls another actor, whose reply comes back to this one as a call.

@@ -1,7 +1,7 @@
 //! What the program's `main` can do.
 
 use crate::array::Ordinal;
-use crate::registry::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
+use crate::letter::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
 use crate::shared::SharedValue;
 use crate::worker::{Definition, Inits, Worker};
 use crate::{
@@ -306,12 +306,12 @@ impl<'a> Runtime<'a> {
     /// have reached. Under `spmd`, only rank 0 is told.
     pub fn run_with(&self, mut progress: impl FnMut(u64)) -> Result<Flow> {
         self.start()?;
-        let (host, mut told) = (self.host(), 0);
+        let (host, mut told) = (self.host(), self.host().slowest_step());
         host.begin_collective("`run`".into(), None)?;
         self.engine.run_until(&mut || {
-            if let Some(step) = host.slowest_step().filter(|&step| step > told) {
-                told = step;
-                progress(step);
+            if host.slowest_step() != told {
+                told = host.slowest_step();
+                progress(told);
             }
             host.collective_outcome().is_some()
         })?;

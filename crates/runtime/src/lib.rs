@@ -11,6 +11,7 @@ mod cx;
 mod driver;
 mod error;
 mod host;
+mod letter;
 mod names;
 mod outside;
 mod panics;

@@ -1,6 +1,6 @@
 //! Work that comes from outside the runtime: other threads, and futures that it does not own.
 
-use crate::registry::{Ask, ReplyTo, Tell};
+use crate::letter::{Ask, ReplyTo, Tell};
 use crate::worker::{Mail, Mailbox, Worker};
 use crate::{Actor, Addr, Cx, Error, Handle, Message, Result, Runtime, Site};
 use futures_channel::oneshot;

@@ -1,16 +1,13 @@
 //! The kinds of actor that a program declares, and how to reach their code from a message.
 
-use crate::array::{ArrayId, Ordinal};
-use crate::roster::WorkerId;
+use crate::letter::{AnyTray, Ask, Fetch, Letter, Tell, Tray};
 use crate::step::{StepLoop, step_loop};
-use crate::worker::{Element, Typed, open_typed};
-use crate::{Actor, Cx, Error, Handle, Message, Result, Site, Step};
-use imbrex_core::Priority;
+use crate::worker::Element;
+use crate::{Actor, Error, Handle, Message, Result, Site, Step};
 use imbrex_core::wire::Parcel;
 use rustc_hash::FxBuildHasher;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use smallbox::smallbox;
 use std::any::{TypeId, type_name};
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
@@ -64,115 +61,17 @@ impl<A: Actor> Kind<A> {
     }
 
     fn route<L: Letter<A>>(mut self) -> Self {
-        self.entry.routes.push(Route {
-            letter: TypeId::of::<(A, L)>(),
-            name: L::name(),
-            run: |element, letter| open::<A, L>(open_typed(letter)?, element),
-            run_encoded: |element, parcel, at| {
-                open::<A, L>(parcel.take(at).map_err(Error::wire::<L>)?, element)
-            },
-            decode: |parcel, at| Ok(smallbox!(parcel.take::<L>(at).map_err(Error::wire::<L>)?)),
-        });
+        let letter = TypeId::of::<(A, L)>();
+        self.entry.routes.push(Route { letter, name: L::name(), tray: Tray::<A, L>::boxed });
         self
     }
 }
 
-#[inline]
-fn open<A: Actor, L: Letter<A>>(letter: L, element: &Rc<Element>) -> Result<()> {
-    letter.deliver(&mut *element.state::<A>(), &Cx::new(element.clone()))
-}
-
-/// What a call carries: a message, and what to do with the reply.
-pub(crate) trait Letter<A>: Message {
-    fn name() -> &'static str;
-
-    /// What the registration lacks if the kind has no route for this letter.
-    fn registration() -> String {
-        format!(".handles::<{}>()", Self::name())
-    }
-
-    fn deliver(self, actor: &mut A, cx: &Cx<A>) -> Result<()>;
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Tell<M>(pub(crate) M);
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Ask<M>(pub(crate) ReplyTo, pub(crate) M);
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Fetch(pub(crate) Ticket);
-
-/// Names replies that a driver or a thread outside the runtime waits for.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Ticket {
-    pub(crate) worker: WorkerId,
-    pub(crate) number: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum ReplyTo {
-    Ticket(Ticket),
-    Actor { target: Target, priority: Priority },
-}
-
-/// An actor, and which of its kind's routes a letter takes.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Target {
-    pub(crate) array: ArrayId,
-    pub(crate) route: u32,
-    pub(crate) ordinal: Ordinal,
-}
-
-impl<M: Message, A: Handle<M>> Letter<A> for Tell<M> {
-    fn name() -> &'static str {
-        type_name::<M>()
-    }
-
-    #[inline]
-    fn deliver(self, actor: &mut A, cx: &Cx<A>) -> Result<()> {
-        actor.handle(self.0, cx).map(drop)
-    }
-}
-
-impl<M: Message, A: Handle<M>> Letter<A> for Ask<M> {
-    fn name() -> &'static str {
-        type_name::<M>()
-    }
-
-    fn deliver(self, actor: &mut A, cx: &Cx<A>) -> Result<()> {
-        let reply = actor.handle(self.1, cx)?;
-        match self.0 {
-            ReplyTo::Ticket(ticket) => cx.host().reply(ticket, cx.ordinal(), &reply),
-            ReplyTo::Actor { target, priority } => {
-                cx.host().call_target(target, priority, Tell(reply))
-            }
-        }
-    }
-}
-
-impl<A: Actor + Serialize> Letter<A> for Fetch {
-    fn name() -> &'static str {
-        "fetch"
-    }
-
-    fn registration() -> String {
-        ".portable()".into()
-    }
-
-    fn deliver(self, actor: &mut A, cx: &Cx<A>) -> Result<()> {
-        cx.host().reply(self.0, cx.ordinal(), actor)
-    }
-}
-
-/// The code that handles one type of letter for one kind of actor.
+/// One type of letter that a kind of actor takes.
 pub(crate) struct Route {
     letter: TypeId,
     pub(crate) name: &'static str,
-    pub(crate) run: fn(&Rc<Element>, Typed) -> Result<()>,
-    /// Handles the letter that starts at the given offset, and moves the offset past it.
-    pub(crate) run_encoded: fn(&Rc<Element>, &mut Parcel, &mut usize) -> Result<()>,
-    pub(crate) decode: fn(&mut Parcel, &mut usize) -> Result<Typed>,
+    pub(crate) tray: fn() -> Box<dyn AnyTray>,
 }
 
 pub(crate) struct KindEntry {

@@ -42,19 +42,31 @@ impl Index {
     /// array's dimensions are 0.
     #[inline]
     pub fn coords<const N: usize>(self) -> [usize; N] {
-        std::array::from_fn(|axis| match u32::from(self.dims).checked_sub(axis as u32 + 1) {
-            Some(after) => {
-                let shifted = self.packed.unbounded_shr(after * Self::bits(self.dims));
-                (shifted & Self::limit(self.dims)) as usize
-            }
-            None => 0,
-        })
+        std::array::from_fn(|axis| self.coord(axis))
+    }
+
+    /// How far up `packed` the coordinate along `axis` lies, if there is one.
+    #[inline(always)]
+    fn shift(self, axis: usize) -> Option<u32> {
+        Some(u32::from(self.dims).checked_sub(axis as u32 + 1)? * Self::bits(self.dims))
+    }
+
+    #[inline(always)]
+    pub(crate) fn coord(self, axis: usize) -> usize {
+        self.shift(axis)
+            .map_or(0, |shift| (self.packed.wrapping_shr(shift) & Self::limit(self.dims)) as usize)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_coord(self, axis: usize, coord: usize) -> Option<Self> {
+        let change = ((self.coord(axis) ^ coord) as u64).wrapping_shl(self.shift(axis)?);
+        Some(Self { packed: self.packed ^ change, ..self })
     }
 
     /// The first coordinate: all there is to the index in a one-dimensional or sparse array.
     #[inline]
     pub fn key(self) -> usize {
-        self.coords::<1>()[0]
+        self.coord(0)
     }
 }
 

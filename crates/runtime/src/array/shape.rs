@@ -1,6 +1,6 @@
 //! Which indices an array has.
 
-use super::{Index, Ordinal, Placement};
+use super::{Face, Index, Ordinal, Placement};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -127,22 +127,17 @@ impl Shape {
         )))
     }
 
-    /// The number of faces an actor can have.
-    #[inline]
-    pub(crate) fn face_count(&self) -> usize {
-        match self.extent {
-            Extent::Grid { dims, .. } => 2 * usize::from(dims),
-            Extent::Keys(_) => 0,
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ordinal(&self, index: Index) -> Option<Ordinal> {
         match &self.extent {
             Extent::Grid { dims: 1, sizes, .. } if index.dims == 1 => {
                 (index.packed < sizes[0] as u64).then_some(index.packed as Ordinal)
             }
-            Extent::Grid { dims, sizes, .. } if *dims == index.dims => {
+            Extent::Grid { dims: 2, sizes, .. } if index.dims == 2 => {
+                let [i, j] = index.coords();
+                (i < sizes[0] && j < sizes[1]).then(|| (i * sizes[1] + j) as Ordinal)
+            }
+            Extent::Grid { dims: 3, sizes, .. } if index.dims == 3 => {
                 let [i, j, k] = index.coords();
                 (i < sizes[0] && j < sizes[1] && k < sizes[2])
                     .then(|| ((i * sizes[1] + j) * sizes[2] + k) as Ordinal)
@@ -164,20 +159,47 @@ impl Shape {
         }
     }
 
-    /// The index `offset` away from `index`, if the grid has one there.
+    /// Each face of `index` that has a neighbour, with that neighbour.
     #[inline]
-    pub(crate) fn shifted(&self, index: Index, offset: [isize; 3]) -> Option<Index> {
-        let Extent::Grid { dims, sizes, periodic } = &self.extent else { return None };
-        let mut coords: [usize; 3] = index.coords();
-        for axis in (0..3).filter(|&axis| offset[axis] != 0) {
-            let moved = (coords[axis] as isize).checked_add(offset[axis])?;
-            coords[axis] = match usize::try_from(moved) {
-                Ok(inside) if inside < sizes[axis] => inside,
-                _ if periodic[axis] => moved.rem_euclid(sizes[axis] as isize) as usize,
-                _ => return None,
-            };
+    pub(crate) fn faces(&self, index: Index) -> impl Iterator<Item = (Face, Index)> + use<> {
+        // With the number of dimensions a constant, the loop unrolls and the shifts fold.
+        let (mut present, neighbours) = match index.dims {
+            1 => self.neighbours::<1>(index.packed),
+            2 => self.neighbours::<2>(index.packed),
+            _ => self.neighbours::<3>(index.packed),
+        };
+        std::iter::from_fn(move || {
+            let next = present.trailing_zeros() as usize;
+            present &= present.wrapping_sub(1);
+            Some((*Face::ALL.get(next)?, Index { packed: neighbours[next], ..index }))
+        })
+    }
+
+    /// A bit for each face with a neighbour, and those neighbours' packed indices.
+    #[inline]
+    fn neighbours<const DIMS: u8>(&self, packed: u64) -> (u8, [u64; 6]) {
+        let (mut present, mut neighbours) = (0, [0; 6]);
+        for face in Face::ALL.into_iter().take(2 * DIMS as usize) {
+            if let Some(other) =
+                self.shifted(Index { dims: DIMS, packed }, face.axis(), face.sign())
+            {
+                present |= 1 << face as u8;
+                neighbours[face as usize] = other.packed;
+            }
         }
-        Some(Index::pack(&coords[..usize::from(*dims)]))
+        (present, neighbours)
+    }
+
+    /// The index `by` away from `index` along `axis`, if the grid has one there.
+    #[inline(always)]
+    pub(crate) fn shifted(&self, index: Index, axis: usize, by: isize) -> Option<Index> {
+        let Extent::Grid { sizes, periodic, .. } = &self.extent else { return None };
+        let (size, moved) = (sizes[axis] as isize, (index.coord(axis) as isize).checked_add(by)?);
+        match (0..size).contains(&moved) {
+            true => index.with_coord(axis, moved as usize),
+            false if periodic[axis] => index.with_coord(axis, moved.rem_euclid(size) as usize),
+            false => None,
+        }
     }
 }
 
@@ -219,8 +241,8 @@ mod tests {
     #[test]
     fn only_periodic_axes_wrap() {
         let shape = Shape::grid([3, 4]).periodic_along([false, true]);
-        assert_eq!(shape.shifted([0, 0].into(), [1, -1, 0]), Some([1, 3].into()));
-        assert_eq!(shape.shifted([0, 0].into(), [-1, 0, 0]), None);
+        assert_eq!(shape.shifted([1, 0].into(), 1, -1), Some([1, 3].into()));
+        assert_eq!(shape.shifted([0, 0].into(), 0, -1), None);
     }
 
     #[test]

@@ -17,7 +17,7 @@ use super::Worker;
 use super::mail::Note;
 use super::ready::Task;
 use crate::array::ArrayId;
-use crate::registry::Letter;
+use crate::letter::Letter;
 use crate::roster::WorkerId;
 use crate::{Actor, Error, Result, Subset};
 use imbrex_core::wire::Parcel;
@@ -100,7 +100,7 @@ impl Worker {
     fn cast_plain(&self, to: WorkerId, priority: Priority, content: &Content) -> Result<()> {
         let content = content.clone();
         if to == self.id {
-            self.enqueue(priority, false, Task::Cast { content, next: 0 });
+            self.enqueue(priority, false, Task::Cast(Box::new((content, 0))));
             return Ok(());
         }
         let epoch = if self.siblings.contains(&to) { 0 } else { self.stamp(to, priority) };
@@ -159,7 +159,7 @@ impl Worker {
             }
         }
         let Cast { origin, epoch, priority, content, .. } = cast;
-        let task = Task::Cast { content, next: 0 };
+        let task = Task::Cast(Box::new((content, 0)));
         match path {
             Path::Plain => self.admit(origin, epoch, priority, task),
             Path::Direct | Path::Tree { .. } => self.hold(origin, epoch, true, priority, task),

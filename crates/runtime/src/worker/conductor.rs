@@ -37,6 +37,7 @@ pub(super) struct Conductor {
     // The rest is used at the root only.
     runs: u64,
     pub(super) pacers: BTreeMap<ArrayId, Pacer>,
+    pub(super) slowest_step: u64,
     pub(super) schedule: Schedule,
     /// The sums of the last wave.
     sums: Option<(u64, u64)>,
@@ -96,6 +97,7 @@ impl Worker {
     }
 
     /// How the collective call ended, once it has.
+    #[inline]
     pub(crate) fn collective_outcome(&self) -> Option<Flow> {
         self.conductor.borrow().outcome
     }

@@ -1,6 +1,5 @@
 //! One actor, with all that the runtime keeps about it.
 
-use super::Typed;
 use super::reduction::Rounds;
 use crate::array::ArrayId;
 use crate::step::{Phase, Stepper};
@@ -11,17 +10,17 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 /// There may be millions, so whatever not every actor needs is behind a pointer.
-pub(crate) struct Element<S: ?Sized = dyn Any> {
+pub(crate) struct Element {
     pub(crate) site: Site,
     pub(crate) stepper: Option<Box<Stepper>>,
     extras: RefCell<Option<Box<Extras>>>,
-    state: RefCell<S>,
+    state: RefCell<Box<dyn Any>>,
 }
 
 #[derive(Default)]
 pub(super) struct Extras {
-    /// Calls that came in the middle of a step, with their routes.
-    pub(super) deferred: VecDeque<(u32, Typed)>,
+    /// Calls that came in the middle of a step, as their routes and their places in those trays.
+    pub(super) deferred: VecDeque<(u32, u32)>,
     pub(super) rounds: Vec<Rounds>,
     /// The array, and the step in it, that the actor last sent input too far ahead for.
     pub(super) ahead_of: (ArrayId, u64),
@@ -30,7 +29,12 @@ pub(super) struct Extras {
 impl Element {
     pub(crate) fn new<A: Actor>(site: Site, state: A) -> Rc<Self> {
         let stepper = site.shard.kind.steps.map(|_| Box::default());
-        Rc::new(Element { site, stepper, extras: RefCell::new(None), state: RefCell::new(state) })
+        Rc::new(Self {
+            site,
+            stepper,
+            extras: RefCell::new(None),
+            state: RefCell::new(Box::new(state)),
+        })
     }
 
     #[inline]
@@ -55,7 +59,7 @@ impl Element {
     }
 
     #[inline]
-    pub(super) fn next_deferred(&self) -> Option<(u32, Typed)> {
+    pub(super) fn next_deferred(&self) -> Option<(u32, u32)> {
         self.extras.borrow_mut().as_mut()?.deferred.pop_front()
     }
 

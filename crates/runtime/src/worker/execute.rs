@@ -2,9 +2,9 @@
 
 use super::broadcast::Content;
 use super::ready::{Place, Task};
-use super::{Element, Typed, Worker};
+use super::{Element, Worker};
 use crate::array::ArrayId;
-use crate::registry::Target;
+use crate::letter::Target;
 use crate::step::Phase;
 use crate::{Error, Result, panics};
 use imbrex_core::wire::{self, Parcel};
@@ -48,8 +48,9 @@ impl Worker {
         }
         self.budget.set(Budget { full_turn: (left <= 0).then_some(now), ..budget });
         let ran = left <= budget.extra_tasks;
-        if !ran {
-            self.ready.borrow_mut().trim();
+        if !ran && self.ready.borrow_mut().trim() {
+            self.shards.borrow().iter().flat_map(|shard| &shard.trays).for_each(|tray| tray.trim());
+            self.frames.borrow_mut().shrink_to_fit();
         }
         self.advance_waves()?;
         self.flush();
@@ -57,7 +58,7 @@ impl Worker {
         Ok(ran || fired)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn enqueue(&self, priority: Priority, remote: bool, task: Task) {
         self.ready.borrow_mut().push(priority, remote && self.charter.policy.remote_first, task);
     }
@@ -71,12 +72,12 @@ impl Worker {
     #[inline]
     fn execute(&self, place: Place, task: Task, left: &mut i32) -> Result<()> {
         match task {
-            Task::Call { element, route, letter } => {
+            Task::Call { element, route, place } => {
                 *left -= 1;
-                self.run_call(&element, route, letter)
+                self.run_call(&element, route, place)
             }
-            Task::Calls { parcel, at } => self.run_calls(place, parcel, at, left),
-            Task::Cast { content, next } => self.run_cast(place, content, next, left),
+            Task::Calls(frame) => self.run_calls(place, frame, left),
+            Task::Cast(cast) => self.run_cast(place, cast, left),
             Task::Step(element) => {
                 *left -= STEP_COST;
                 self.run_step(&element)
@@ -85,7 +86,7 @@ impl Worker {
     }
 
     /// Runs an actor's code, and names the actor in any error or panic.
-    #[inline]
+    #[inline(always)]
     pub(super) fn guarded<T>(
         &self,
         element: &Element,
@@ -96,14 +97,14 @@ impl Worker {
         self.noted().and(outcome).map_err(|error| blame(error, element, route))
     }
 
-    #[inline]
-    fn run_call(&self, element: &Rc<Element>, route: u32, letter: Typed) -> Result<()> {
+    #[inline(always)]
+    fn run_call(&self, element: &Rc<Element>, route: u32, place: u32) -> Result<()> {
         if element.is_in_step() {
-            self.defer(element, route, letter);
+            self.defer(element, route, place);
             return Ok(());
         }
-        let run = element.site.shard.kind.routes[route as usize].run;
-        self.guarded(element, Some(route), || run(element, letter))
+        let tray = &element.site.shard.trays[route as usize];
+        self.guarded(element, Some(route), || tray.run(element, place))
     }
 
     #[inline]
@@ -114,31 +115,28 @@ impl Worker {
         parcel: &mut Parcel,
         at: &mut usize,
     ) -> Result<()> {
-        let code = &element.site.shard.kind.routes[route as usize];
+        let tray = &element.site.shard.trays[route as usize];
         self.guarded(element, Some(route), || {
             if !element.is_in_step() {
-                return (code.run_encoded)(element, parcel, at);
+                return tray.run_encoded(element, parcel, at);
             }
-            self.defer(element, route, (code.decode)(parcel, at)?);
+            self.defer(element, route, tray.put_encoded(parcel, at)?);
             Ok(())
         })
     }
 
-    fn defer(&self, element: &Element, route: u32, letter: Typed) {
-        element.extras().deferred.push_back((route, letter));
+    fn defer(&self, element: &Element, route: u32, place: u32) {
+        element.extras().deferred.push_back((route, place));
         self.stored.add(1);
     }
 
-    fn run_calls(
-        &self,
-        place: Place,
-        mut parcel: Parcel,
-        mut at: usize,
-        left: &mut i32,
-    ) -> Result<()> {
+    #[inline(never)]
+    fn run_calls(&self, place: Place, frame: u32, left: &mut i32) -> Result<()> {
+        let (mut parcel, mut at) = self.frames.borrow_mut().remove(frame as usize);
         while at < parcel.body.len() {
             if *left <= 0 {
-                self.ready.borrow_mut().put_back(place, Task::Calls { parcel, at });
+                let frame = self.frames.borrow_mut().insert((parcel, at)) as u32;
+                self.ready.borrow_mut().put_back(place, Task::Calls(frame));
                 break;
             }
             *left -= 1;
@@ -153,28 +151,29 @@ impl Worker {
         Ok(())
     }
 
+    #[inline(never)]
     fn run_cast(
         &self,
         place: Place,
-        content: Content,
-        mut next: usize,
+        mut cast: Box<(Content, usize)>,
         left: &mut i32,
     ) -> Result<()> {
+        let (content, next) = &mut *cast;
         *left -= 1;
-        let (array, subset, route, letter) = match &content {
+        let (array, subset, route, letter) = match &*content {
             Content::Start { run } => return self.start_steps(*run),
             Content::Letter { array, subset, route, letter } => (*array, *subset, *route, letter),
         };
         let shard = self.shard(array)?;
         loop {
-            let Some(member) = shard.local_members(subset)?.get(next).cloned() else {
+            let Some(member) = shard.local_members(subset)?.get(*next).cloned() else {
                 return Ok(());
             };
             if *left < 0 {
-                self.ready.borrow_mut().put_back(place, Task::Cast { content, next });
+                self.ready.borrow_mut().put_back(place, Task::Cast(cast));
                 return Ok(());
             }
-            (*left, next) = (*left - 1, next + 1);
+            (*left, *next) = (*left - 1, *next + 1);
             self.run_encoded(&member, route, &mut letter.clone(), &mut 0)?;
         }
     }
@@ -212,6 +211,7 @@ impl Worker {
 
     /// Polls a time loop. If that ends a step, the next one is opened at once: a step usually
     /// begins by sending what the last one computed, and others are waiting for that.
+    #[inline(never)]
     fn run_step(&self, element: &Rc<Element>) -> Result<()> {
         let stepper = element.stepper();
         stepper.queued.set(false);
@@ -224,9 +224,9 @@ impl Worker {
                 return Ok(());
             }
             self.count_step(element, phase);
-            while let Some((route, letter)) = element.next_deferred() {
+            while let Some((route, place)) = element.next_deferred() {
                 self.stored.add(-1);
-                self.run_call(element, route, letter)?;
+                self.run_call(element, route, place)?;
             }
             if phase != Phase::Between || self.hold_if_ahead(element)? {
                 return Ok(());

@@ -6,7 +6,7 @@ use super::reduction::ChannelId;
 use super::waves::{Order, Question, Tally, Topic};
 use super::{Inits, Worker};
 use crate::array::{ArrayId, Ordinal};
-use crate::registry::Target;
+use crate::letter::Target;
 use crate::roster::WorkerId;
 use crate::step::{Deposit, WaitKey};
 use crate::{Error, Result};
@@ -141,7 +141,10 @@ impl Worker {
             Mail::Call { target, priority, letter } => {
                 self.received.add(1);
                 let element = self.addressee(target.array, target.ordinal)?;
-                self.enqueue(priority, false, Task::Call { element, route: target.route, letter });
+                let (route, tray) =
+                    (target.route, &element.site.shard.trays[target.route as usize]);
+                let place = tray.put_typed(letter)?;
+                self.enqueue(priority, false, Task::Call { element, route, place });
                 Ok(())
             }
             Mail::Deposit { array, ordinal, key, port, value } => {
@@ -163,7 +166,8 @@ impl Worker {
         match wire::read(&parcel.body, &mut at).map_err(Error::wire::<Head>)? {
             Head::Calls { origin, epoch, priority } => {
                 self.received.add(1);
-                self.admit(origin, epoch, priority, Task::Calls { parcel, at });
+                let place = self.frames.borrow_mut().insert((parcel, at)) as u32;
+                self.admit(origin, epoch, priority, Task::Calls(place));
                 Ok(())
             }
             Head::Deposit { array, ordinal, step, port, slot, tag } => {

@@ -34,10 +34,12 @@ use crate::roster::{Roster, WorkerId};
 use crate::settings::Policy;
 use crate::shared::SharedValue;
 use crate::{Error, Message, Result, Shared};
+use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
 use imbrex_net::Frame;
 use imbrex_team::Team;
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -103,6 +105,8 @@ pub(crate) struct Worker {
     locals: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
 
     ready: RefCell<ready::Ready>,
+    /// Frames of calls, each with the offset of its first call that has not run.
+    frames: RefCell<Slab<(Parcel, usize)>>,
     /// How many tasks a turn may run; see `Worker::turn`.
     budget: Cell<execute::Budget>,
     post: post::Post,
@@ -153,6 +157,7 @@ impl Worker {
             shared: RefCell::default(),
             locals: RefCell::default(),
             ready: RefCell::default(),
+            frames: RefCell::default(),
             budget: Cell::default(),
             post: post::Post::default(),
             casts: RefCell::default(),

@@ -184,12 +184,15 @@ impl Worker {
         }
         pacer.floor = floor;
         let (target, limit) = (floor + pacer.stride, floor + LEAD * pacer.stride);
+        conductor.slowest_step =
+            conductor.pacers.values().map(|pacer| pacer.floor).min().unwrap_or(floor);
         drop(conductor);
         self.accept_question(Question::Pace { array, run, target, limit })
     }
 
     /// At the root: a step that every running actor is known to have reached.
-    pub(crate) fn slowest_step(&self) -> Option<u64> {
-        self.conductor.borrow().pacers.values().map(|pacer| pacer.floor).min()
+    #[inline]
+    pub(crate) fn slowest_step(&self) -> u64 {
+        self.conductor.borrow().slowest_step
     }
 }

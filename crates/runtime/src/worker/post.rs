@@ -2,10 +2,10 @@
 
 use super::mail::{Head, Note};
 use super::ready::Task;
-use super::{Count, Element, Mail, Shard, Typed, Worker};
+use super::{Count, Element, Mail, Shard, Worker, foreign_handle};
 use crate::array::Ordinal;
+use crate::letter::{Letter, Target, Ticket, Tray};
 use crate::names::{name_id, type_tag};
-use crate::registry::{Letter, Target, Ticket};
 use crate::roster::WorkerId;
 use crate::step::{Deposit, Label};
 use crate::{Actor, Addr, Error, Message, Result};
@@ -15,6 +15,7 @@ use imbrex_net::{Frame, Lane};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use smallbox::smallbox;
+use std::any::Any;
 use std::cell::RefCell;
 
 /// Takes one reply, and says whether it was the last that it waits for.
@@ -44,7 +45,7 @@ impl Worker {
         Self::target_in::<A, L>(&*self.shard(to.array)?, to)
     }
 
-    #[inline]
+    #[inline(always)]
     fn target_in<A: Actor, L: Letter<A>>(shard: &Shard, to: Addr<A>) -> Result<Target> {
         let (route, ordinal) = (shard.kind.route::<A, L>()?, shard.ordinal(to.index)?);
         Ok(Target { array: to.array, route, ordinal })
@@ -57,32 +58,52 @@ impl Worker {
         priority: Priority,
         letter: L,
     ) -> Result<()> {
-        let shard = self.shard(to.array)?;
-        self.call_in(&shard, Self::target_in::<A, L>(&shard, to)?, priority, letter)
+        self.call_in(&*self.shard(to.array)?, to, priority, letter)
     }
 
+    /// Like `call`, for a caller that has the array's shard at hand.
+    #[inline(always)]
+    pub(crate) fn call_in<A: Actor, L: Letter<A>>(
+        &self,
+        shard: &Shard,
+        to: Addr<A>,
+        priority: Priority,
+        letter: L,
+    ) -> Result<()> {
+        let target @ Target { route, .. } = Self::target_in::<A, L>(shard, to)?;
+        let Some(element) = shard.resident(target.ordinal) else {
+            return self.call_away(shard, target, priority, letter);
+        };
+        let tray: &dyn Any = &*shard.trays[route as usize];
+        let place = tray.downcast_ref::<Tray<A, L>>().ok_or_else(foreign_handle)?.put(letter);
+        self.enqueue(priority, false, Task::Call { element, route, place });
+        Ok(())
+    }
+
+    /// Calls an actor whose type is not known here.
     pub(crate) fn call_target<L: Message>(
         &self,
         to: Target,
         priority: Priority,
         letter: L,
     ) -> Result<()> {
-        self.call_in(&*self.shard(to.array)?, to, priority, letter)
+        let shard = self.shard(to.array)?;
+        let Some(element) = shard.resident(to.ordinal) else {
+            return self.call_away(&shard, to, priority, letter);
+        };
+        let place = shard.trays[to.route as usize].put_typed(smallbox!(letter))?;
+        self.enqueue(priority, false, Task::Call { element, route: to.route, place });
+        Ok(())
     }
 
-    #[inline]
-    fn call_in<L: Message>(
+    #[inline(never)]
+    fn call_away<L: Message>(
         &self,
         shard: &Shard,
         target: Target,
         priority: Priority,
         letter: L,
     ) -> Result<()> {
-        if let Some(element) = shard.resident(target.ordinal) {
-            let letter: Typed = smallbox!(letter);
-            self.enqueue(priority, false, Task::Call { element, route: target.route, letter });
-            return Ok(());
-        }
         let home = shard.shape.home(target.ordinal, &self.roster);
         self.sent.add(1);
         if self.siblings.contains(&home) {
@@ -104,12 +125,18 @@ impl Worker {
         Label { key, name: port, .. }: Label,
         value: T,
     ) -> Result<()> {
-        let shard = self.shard(to.array)?;
+        let other;
+        let shard = if to.array == from.site.shard.id {
+            &from.site.shard
+        } else {
+            other = self.shard(to.array)?;
+            &other
+        };
         let (array, ordinal) = (to.array, shard.ordinal(to.index)?);
         if shard.kind.steps.is_none() {
             return Err(shard.kind.lacks(".steps()"));
         }
-        self.check_lead(from, &shard, key.step);
+        self.check_lead(from, shard, key.step);
         if let Some(element) = shard.resident(ordinal) {
             return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
         }

@@ -3,11 +3,10 @@
 //! Tasks run by priority, and in order within one. At the normal priority, those that come from or
 //! lead to another rank can go first; a sender is on one side of that line, so its order holds.
 
+use super::Element;
 use super::broadcast::Content;
-use super::{Element, Typed};
 use imbrex_core::Priority;
-use imbrex_core::wire::Parcel;
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
 
@@ -18,24 +17,49 @@ const PATIENCE: usize = 1024;
 /// A drained queue gives back its memory above this many tasks.
 const KEPT: usize = 4096;
 
+/// Small, since it is moved about.
 pub(super) enum Task {
+    /// The letter at `place` in the tray of `route`.
     Call {
         element: Rc<Element>,
         route: u32,
-        letter: Typed,
+        place: u32,
     },
-    /// The calls in a frame, from offset `at` on.
-    Calls {
-        parcel: Parcel,
-        at: usize,
-    },
-    /// A broadcast, for the local members from position `next` on.
-    Cast {
-        content: Content,
-        next: usize,
-    },
+    /// The calls in the frame at this place.
+    Calls(u32),
+    /// A broadcast, for the local members from this position on.
+    Cast(Box<(Content, usize)>),
     Step(Rc<Element>),
 }
+
+/// The task that is to run first is the greatest.
+struct Ranked {
+    priority: Priority,
+    arrival: u64,
+    task: Task,
+}
+
+impl Ord for Ranked {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.priority, other.arrival).cmp(&(self.priority, self.arrival))
+    }
+}
+
+impl PartialOrd for Ranked {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Ranked {
+    fn eq(&self, other: &Self) -> bool {
+        self.arrival == other.arrival
+    }
+}
+
+impl Eq for Ranked {}
 
 /// Where a task stood, so that what is left of it can go back there.
 #[derive(Clone, Copy)]
@@ -50,10 +74,8 @@ pub(super) struct Ready {
     local: VecDeque<Task>,
     remote: VecDeque<Task>,
     remote_streak: u32,
-    /// Tasks of any other priority, as their priority, arrival number and position in `slab`.
-    ranked: BinaryHeap<Reverse<(Priority, u64, u32)>>,
-    slab: Vec<Option<Task>>,
-    free: Vec<u32>,
+    /// Tasks of any other priority.
+    ranked: BinaryHeap<Ranked>,
     arrivals: u64,
     /// Tasks run by priority since priorities were last overruled.
     obeyed: usize,
@@ -65,7 +87,7 @@ impl Ready {
         self.local.len() + self.remote.len() + self.ranked.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, priority: Priority, remote: bool, task: Task) {
         match (priority, remote) {
             (Priority::NORMAL, false) => self.local.push_back(task),
@@ -82,12 +104,7 @@ impl Ready {
             Place::Local => self.local.push_front(task),
             Place::Remote => self.remote.push_front(task),
             Place::Ranked(priority, arrival) => {
-                let position = self.free.pop().unwrap_or_else(|| {
-                    self.slab.push(None);
-                    self.slab.len() as u32 - 1
-                });
-                self.slab[position as usize] = Some(task);
-                self.ranked.push(Reverse((priority, arrival, position)));
+                self.ranked.push(Ranked { priority, arrival, task })
             }
         }
     }
@@ -117,29 +134,30 @@ impl Ready {
             // The oldest task is the first of its priority, so order holds. The scan is paid for
             // by the tasks since the last one.
             self.obeyed = 0;
-            let oldest = *self.ranked.iter().min_by_key(|Reverse((_, arrival, _))| *arrival)?;
-            self.ranked.retain(|entry| *entry != oldest);
+            let mut all = std::mem::take(&mut self.ranked).into_vec();
+            let oldest = (0..all.len()).min_by_key(|&position| all[position].arrival)?;
+            let oldest = all.swap_remove(oldest);
+            self.ranked = all.into();
             oldest
         } else if has_normal
-            && (self.obeyed.is_multiple_of(PATIENCE) || !self.ranked.peek()?.0.0.is_urgent())
+            && (self.obeyed.is_multiple_of(PATIENCE) || !self.ranked.peek()?.priority.is_urgent())
         {
             return self.pop_normal();
         } else {
             self.ranked.pop()?
         };
-        let Reverse((priority, arrival, position)) = entry;
-        self.free.push(position);
-        Some((Place::Ranked(priority, arrival), self.slab[position as usize].take()?))
+        Some((Place::Ranked(entry.priority, entry.arrival), entry.task))
     }
 
-    /// Frees what a burst left behind. The queue must be empty.
+    /// Frees what a burst left behind, and says whether there was one. The queue must be empty.
     #[inline]
-    pub(super) fn trim(&mut self) {
-        if self.local.capacity().max(self.remote.capacity()).max(self.slab.len()) > KEPT {
-            self.local.shrink_to(KEPT);
-            self.remote.shrink_to(KEPT);
-            (self.ranked, self.slab, self.free) = Default::default();
+    pub(super) fn trim(&mut self) -> bool {
+        let burst =
+            self.local.capacity().max(self.remote.capacity()).max(self.ranked.capacity()) > KEPT;
+        if burst {
+            (self.local, self.remote, self.ranked) = Default::default();
         }
+        burst
     }
 }
 
@@ -148,11 +166,11 @@ mod tests {
     use super::*;
 
     fn push(ready: &mut Ready, priority: i64, remote: bool, name: usize) {
-        ready.push(Priority(priority), remote, Task::Calls { parcel: Parcel::default(), at: name });
+        ready.push(Priority(priority), remote, Task::Calls(name as u32));
     }
 
     fn pop(ready: &mut Ready) -> Option<usize> {
-        ready.pop().map(|(_, task)| if let Task::Calls { at, .. } = task { at } else { 0 })
+        ready.pop().map(|(_, task)| if let Task::Calls(name) = task { name as usize } else { 0 })
     }
 
     #[test]

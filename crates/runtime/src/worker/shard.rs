@@ -3,6 +3,7 @@
 use super::pace::Gate;
 use super::{Count, Element, Worker, foreign_handle};
 use crate::array::{ArrayId, Ordinal};
+use crate::letter::AnyTray;
 use crate::registry::KindEntry;
 use crate::roster::WorkerId;
 use crate::{Error, Index, Result, Shape};
@@ -17,6 +18,8 @@ pub(crate) struct Shard {
     pub(crate) kind: Arc<KindEntry>,
     pub(crate) shape: Shape,
     pub(crate) worker: Rc<Worker>,
+    /// One for each of the kind's routes.
+    pub(super) trays: Vec<Box<dyn AnyTray>>,
     residents: RefCell<Residents>,
     /// The whole array, and then its subsets.
     groups: RefCell<Vec<Group>>,
@@ -61,6 +64,7 @@ impl Shard {
         Self {
             id,
             name,
+            trays: kind.routes.iter().map(|route| (route.tray)()).collect(),
             kind,
             shape,
             worker,
@@ -96,7 +100,7 @@ impl Shard {
         residents.elements.get(position as usize).cloned()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ordinal(&self, index: Index) -> Result<Ordinal> {
         self.shape.ordinal(index).ok_or_else(|| self.no_such(index))
     }
@@ -150,6 +154,7 @@ impl Shard {
         let residents = self.residents.take();
         residents.elements.iter().flat_map(|element| &element.stepper).for_each(|s| s.abandon());
         self.groups.take();
+        self.trays.iter().for_each(|tray| tray.clear());
         self.gate.clear();
     }
 }
