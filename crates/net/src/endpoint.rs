@@ -47,17 +47,29 @@ impl Endpoint {
     ///
     /// One call does a bounded amount of work, so it may leave arrivals for the next. Ask
     /// [`idle`](Self::idle) before sleeping.
+    #[inline]
     pub fn poll(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
         self.link.poll(now, &mut self.arrived);
-        for (from, packet) in self.arrived.drain(..) {
-            let reply = &mut |packet| self.link.send(from, packet, now);
-            if let Some(frame) = self.protocol.receive(from, packet, reply) {
-                deliver(from, frame);
-            }
+        if !self.arrived.is_empty() {
+            self.receive(now, deliver);
         }
     }
 
+    fn receive(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
+        // Taken, so that a panic in `deliver` leaves no packet to be read twice.
+        let mut arrived = std::mem::take(&mut self.arrived);
+        for (from, packet) in &mut arrived {
+            let reply = &mut |packet| self.link.send(*from, packet, now);
+            if let Some(frame) = self.protocol.receive(*from, packet, reply) {
+                deliver(*from, frame);
+            }
+        }
+        arrived.clear();
+        self.arrived = arrived;
+    }
+
     /// Whether sends or receives are under way that need polling to finish.
+    #[inline]
     pub fn is_busy(&self) -> bool {
         self.protocol.is_busy() || self.link.is_busy()
     }

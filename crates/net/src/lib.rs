@@ -17,6 +17,8 @@ mod local;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 mod protocol;
+#[cfg(any(feature = "mpi", test))]
+mod ring;
 mod spec;
 
 pub use endpoint::{Endpoint, Idle};

@@ -114,6 +114,11 @@ impl Comm {
         all
     }
 
+    /// Whether `mine` is true on every rank.
+    pub(super) fn all(&self, mine: bool) -> bool {
+        self.max([i64::from(!mine), 0])[0] == 0
+    }
+
     pub(super) fn gather(&self, mine: u32) -> Vec<u32> {
         let mut all = vec![0u32; self.ranks as usize];
         let (from, to) = ((&raw const mine).cast(), all.as_mut_ptr().cast());

@@ -6,25 +6,35 @@
 //! and no tag has to count. A packet is held until its piece has landed, along with those behind
 //! it in its lane; other lanes pass.
 //!
+//! Between ranks that share a [`Node`], every packet goes through the receiver's ring instead of the
+//! packet tag. That keeps their order too, and pieces travel as before. If the node holds the whole
+//! job, no slots are posted, and MPI is called only while a piece is under way. But MPI may finish a
+//! receive before it has told the sender, and needs further calls to do so. So a sender that is
+//! kept waiting knocks on the receiver's ring, and the receiver answers by driving MPI.
+//!
 //! A rank that is closing sends nothing more. So once all are closing, the packets sent less those
 //! received, plus the unfinished sends, can only fall, and each rank's share of that sum errs only
-//! upwards by being read early. When the sum is zero nothing is left in MPI.
+//! upwards by being read early. When the sum is zero nothing is left in MPI or in a ring.
 
 use super::comm::Comm;
+use super::node::Node;
 use super::requests::{self, Landing, Slots, Tag, Transfer};
 use super::trailer;
 use crate::link::{BODY, Link, Packet};
 use crate::{Idle, Lane};
-use imbrex_core::{Rank, Time};
+use imbrex_core::{Bytes, Rank, Time};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::mem::{ManuallyDrop, take};
+use std::ops::Range;
 use std::time::Duration;
 
-/// The most packets that one poll reads.
+/// The most packets that one poll reads from the ring, and from the slots.
 const BATCH: usize = 256;
 /// A caller that polls again within this time of finding nothing is waiting for a packet.
 const SPINNING: Duration = Duration::from_micros(10);
+/// A sender knocks each time that it has found a send unfinished this often.
+const KNOCK_EVERY: u32 = 251;
 /// Where the counts start: just below the limit, so that every run exercises the wrap.
 const FIRST_COUNT: u64 = u64::MAX - 4;
 
@@ -37,8 +47,13 @@ pub(super) struct MpiLink {
 }
 
 struct Traffic {
-    slots: Slots,
-    sends: VecDeque<Transfer>,
+    node: Option<Node>,
+    /// Absent if every packet comes through the node.
+    slots: Option<Slots>,
+    /// Each with its destination.
+    sends: VecDeque<(Rank, Transfer)>,
+    /// How often a send has been found unfinished since the last knock.
+    stalls: u32,
     /// The lanes with a buffer on its way.
     streams: FxHashMap<(Rank, Lane), Stream>,
     spare_streams: Vec<Stream>,
@@ -56,10 +71,15 @@ struct Stream {
 }
 
 impl MpiLink {
-    pub(super) fn new(comm: Comm) -> Self {
+    /// Collective.
+    pub(super) fn new(comm: Comm, shared_memory: bool) -> Self {
+        let node = Node::join(&comm, shared_memory);
+        let needs_slots = node.as_ref().is_none_or(|node| node.ranks() < comm.ranks());
         let traffic = Traffic {
-            slots: Slots::new(&comm),
+            node,
+            slots: needs_slots.then(|| Slots::new(&comm)),
             sends: VecDeque::new(),
+            stalls: 0,
             streams: FxHashMap::default(),
             spare_streams: Vec::new(),
             quiet_at: None,
@@ -71,45 +91,106 @@ impl MpiLink {
 }
 
 impl Traffic {
-    /// Reads at most `limit` packets, and returns whether there were any.
+    /// Reads at most `limit` packets from each source of them, and returns whether there were any.
     #[inline]
     fn poll(&mut self, comm: &Comm, limit: usize, arrived: &mut Vec<(Rank, Packet)>) -> bool {
-        // The last packet's chores are done here, after the reply to it has left.
-        self.slots.refill(comm);
-        self.reap_sends();
-        let (before, mut read) = (arrived.len(), 0);
+        let before = arrived.len();
+        let mut found = self.poll_node(comm, limit, arrived);
+        // A packet from the ring does not wait for MPI when the caller is spinning. The next poll
+        // has a higher limit.
+        let is_urgent = limit == 1 && arrived.len() > before;
+        if !is_urgent && (self.slots.is_some() || self.has_transfers()) {
+            found |= self.poll_mpi(comm, limit, arrived);
+        }
+        self.received = self.received.wrapping_add((arrived.len() - before) as u64);
+        found
+    }
+
+    #[inline]
+    fn has_transfers(&self) -> bool {
+        !self.sends.is_empty() || !self.streams.is_empty()
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.has_transfers() || self.node.as_ref().is_some_and(Node::is_blocked)
+    }
+
+    #[inline]
+    fn poll_node(&mut self, comm: &Comm, limit: usize, arrived: &mut Vec<(Rank, Packet)>) -> bool {
+        let Some(node) = &mut self.node else { return false };
+        if node.is_blocked() {
+            node.flush(BATCH);
+        }
+        if node.was_knocked() {
+            requests::drive(comm);
+        }
+        let mut read = 0;
         while read < limit
-            && let Some((from, bytes)) = self.slots.pop()
+            && let Some((from, bytes)) = self.node.as_mut().and_then(Node::pop)
         {
             read += 1;
-            self.accept(comm, from, trailer::decode(bytes), arrived);
-            if self.slots.is_exhausted() {
-                self.slots.refill(comm);
+            self.accept(comm, from, bytes, arrived);
+        }
+        read > 0
+    }
+
+    #[inline(never)]
+    fn poll_mpi(&mut self, comm: &Comm, limit: usize, arrived: &mut Vec<(Rank, Packet)>) -> bool {
+        // The last packet's chores are done here, after the reply to it has left.
+        if let Some(slots) = &mut self.slots {
+            slots.refill(comm);
+        }
+        self.reap_sends();
+        let mut read = 0;
+        while read < limit
+            && let Some(slots) = &mut self.slots
+            && let Some((from, bytes)) = slots.pop()
+        {
+            read += 1;
+            if slots.is_exhausted() {
+                slots.refill(comm);
             }
+            self.accept(comm, from, bytes, arrived);
         }
         if !self.streams.is_empty() {
             self.release(arrived);
         }
-        self.received = self.received.wrapping_add((arrived.len() - before) as u64);
         read > 0
     }
 
     /// Stops at the first unfinished send, which goes last so that one slow rank holds up nothing.
     #[inline]
     fn reap_sends(&mut self) {
-        while let Some(mut send) = self.sends.pop_front() {
+        while let Some((to, mut send)) = self.sends.pop_front() {
             if !send.is_done() {
-                return self.sends.push_back(send);
+                self.stalls = (self.stalls + 1) % KNOCK_EVERY;
+                if let (0, Some(node)) = (self.stalls, &self.node) {
+                    node.knock(to);
+                }
+                return self.sends.push_back((to, send));
             }
         }
     }
 
+    fn start_send(&mut self, comm: &Comm, to: Rank, tag: Tag, buffer: Bytes, range: Range<usize>) {
+        self.sends.push_back((to, Transfer::send(comm, to, tag, buffer, range)));
+    }
+
     #[inline]
-    fn accept(&mut self, comm: &Comm, from: Rank, packet: Packet, out: &mut Vec<(Rank, Packet)>) {
-        let key = (from, packet.lane);
-        if packet.piece.is_none() && !self.streams.contains_key(&key) {
+    fn accept(&mut self, comm: &Comm, from: Rank, bytes: Bytes, out: &mut Vec<(Rank, Packet)>) {
+        let packet = trailer::decode(bytes);
+        if packet.piece.is_none()
+            && (self.streams.is_empty() || !self.streams.contains_key(&(from, packet.lane)))
+        {
             return out.push((from, packet));
         }
+        self.hold(comm, from, packet);
+    }
+
+    #[inline(never)]
+    fn hold(&mut self, comm: &Comm, from: Rank, packet: Packet) {
+        let key = (from, packet.lane);
         let spare = || self.spare_streams.pop().unwrap_or_default();
         let stream = self.streams.entry(key).or_insert_with(spare);
         if let Some(piece) = &packet.piece {
@@ -137,19 +218,19 @@ impl Traffic {
 }
 
 impl Link for MpiLink {
-    fn send(&mut self, to: Rank, packet: Packet, _: Time) {
+    fn send(&mut self, to: Rank, mut packet: Packet, _: Time) {
         let Self { comm, traffic } = self;
-        let (bytes, piece) = trailer::encode(packet);
-        let whole = 0..bytes.len();
-        traffic.sends.push_back(Transfer::send(comm, to, Tag::Packet, bytes, whole));
-        if let Some(piece) = piece {
-            traffic.sends.push_back(Transfer::send(
-                comm,
-                to,
-                Tag::Piece,
-                piece.buffer,
-                piece.range,
-            ));
+        let bytes = trailer::encode(&mut packet);
+        if let Some(node) = &mut traffic.node
+            && let Some(seat) = node.seat(to)
+        {
+            node.send(seat, bytes);
+        } else {
+            let whole = 0..bytes.len();
+            traffic.start_send(comm, to, Tag::Packet, bytes, whole);
+        }
+        if let Some(piece) = packet.piece {
+            traffic.start_send(comm, to, Tag::Piece, piece.buffer, piece.range);
         }
         traffic.sent = traffic.sent.wrapping_add(1);
         traffic.quiet_at = None;
@@ -157,15 +238,15 @@ impl Link for MpiLink {
 
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>) {
         let Self { comm, traffic } = self;
-        // Looking for a second packet runs MPI's whole progress loop while the first one waits. It
-        // pays only if packets have had time to pile up.
+        // Looking for a second packet misses the cache, or runs MPI's whole progress loop, while
+        // the first one waits. It pays only if packets have had time to pile up.
         let is_spinning = traffic.quiet_at.is_some_and(|then| now <= then + SPINNING);
         let found = traffic.poll(comm, if is_spinning { 1 } else { BATCH }, arrived);
         traffic.quiet_at = (!found).then_some(now);
     }
 
     fn is_busy(&self) -> bool {
-        !self.traffic.sends.is_empty() || !self.traffic.streams.is_empty()
+        self.traffic.is_busy()
     }
 
     fn idle(&self) -> Idle {
@@ -180,7 +261,7 @@ impl Link for MpiLink {
             let balance = traffic.sent.wrapping_sub(traffic.received).cast_signed();
             let left = requests::sum(&comm, balance + traffic.sends.len() as i64, || {
                 let found = traffic.poll(&comm, BATCH, &mut discarded);
-                let is_moving = found || !traffic.sends.is_empty() || !traffic.streams.is_empty();
+                let is_moving = found || traffic.is_busy();
                 quiet_polls = if is_moving { 0 } else { quiet_polls.saturating_add(1) };
                 discarded.clear();
                 // Another rank may be long in coming, and may need this core to get here.
@@ -193,7 +274,12 @@ impl Link for MpiLink {
                 break;
             }
         }
-        traffic.slots.cancel();
+        if let Some(slots) = &mut traffic.slots {
+            slots.cancel();
+        }
+        if let Some(node) = traffic.node {
+            node.leave();
+        }
         drop(ManuallyDrop::into_inner(comm));
     }
 }

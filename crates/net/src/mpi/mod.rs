@@ -3,11 +3,14 @@
 //! An error inside MPI, such as a lost rank, ends the job: the communicator's handler is
 //! `MPI_ERRORS_ARE_FATAL`.
 
+mod choice;
 mod comm;
 mod link;
+mod node;
 mod process;
 mod requests;
 mod trailer;
+mod window;
 
 use crate::emulated::Emulated;
 use crate::{Endpoint, LinkSpec, NetError};
@@ -93,7 +96,7 @@ impl World {
     /// If `link` fails [`LinkSpec::check`].
     pub fn into_endpoint(self, link: Option<&LinkSpec>, origin: Instant) -> Endpoint {
         let ranks = self.ranks();
-        let mpi = MpiLink::new(self.comm);
+        let mpi = MpiLink::new(self.comm, true);
         match link {
             None => Endpoint::over(Box::new(mpi), ranks),
             Some(spec) => Endpoint::over(Box::new(Emulated::at_receiver(mpi, spec, origin)), ranks),

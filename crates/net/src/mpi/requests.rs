@@ -239,6 +239,16 @@ impl Drop for Landing {
     }
 }
 
+/// Lets MPI work, for a rank that has no request to test.
+#[cold]
+pub(super) fn drive(comm: &Comm) {
+    // SAFETY: a probe receives nothing. No message has this tag, so MPI goes looking for one.
+    unsafe {
+        let (any, tag, mut found) = (ffi::RSMPI_ANY_SOURCE, Tag::Piece as c_int + 1, 0);
+        ffi::MPI_Iprobe(any, tag, comm.raw(), &mut found, ffi::RSMPI_STATUS_IGNORE);
+    }
+}
+
 /// The sum of every rank's `mine`. Collective; calls `meanwhile` until it is known.
 pub(super) fn sum(comm: &Comm, mine: i64, mut meanwhile: impl FnMut()) -> i64 {
     // The operand and then the result. A buffer is aligned for both.

@@ -9,7 +9,7 @@
 
 use crate::Lane;
 use crate::link::{Kind, Packet, Piece};
-use imbrex_core::{Bytes, Priority};
+use imbrex_core::{Bytes, Priority, Time};
 
 /// The longest trailer.
 pub(super) const LONGEST: usize = 3 * 8 + 8 + 2 * 4 + 1;
@@ -19,12 +19,13 @@ const IS_DATA: u8 = 1 << 2;
 const HAS_PRIORITY: u8 = 1 << 3;
 const HAS_PIECE: u8 = 1 << 4;
 
-/// The body with its trailer, and the piece to send after it.
+/// Takes the packet's body, and returns it with the trailer added.
 #[inline]
-pub(super) fn encode(packet: Packet) -> (Bytes, Option<Piece>) {
-    let Packet { kind, lane, worker, credit, mut body, piece, .. } = packet;
+pub(super) fn encode(packet: &mut Packet) -> Bytes {
+    let Packet { kind, lane, worker, credit, .. } = *packet;
+    let mut body = std::mem::take(&mut packet.body);
     let mut flags = kind as u8;
-    if let Some(Piece { range, total, .. }) = &piece {
+    if let Some(Piece { range, total, .. }) = &packet.piece {
         flags |= HAS_PIECE;
         let fields = [range.start, range.end, *total].map(|n| (n as u64).to_le_bytes());
         body.extend_from_slice(fields.as_flattened());
@@ -40,7 +41,7 @@ pub(super) fn encode(packet: Packet) -> (Bytes, Option<Piece>) {
     fixed[..4].copy_from_slice(&worker.to_le_bytes());
     fixed[4..8].copy_from_slice(&credit.to_le_bytes());
     body.extend_from_slice(&fixed);
-    (body, piece)
+    body
 }
 
 /// Reads what `encode` wrote. A piece comes back with an empty buffer.
@@ -61,7 +62,7 @@ pub(super) fn decode(mut body: Bytes) -> Packet {
     });
     let len = rest.len();
     body.truncate(len);
-    Packet { credit, body, piece, ..Packet::new(KINDS[usize::from(flags & 3)], lane, worker) }
+    Packet { kind: KINDS[usize::from(flags & 3)], lane, worker, credit, body, piece, due: Time(0) }
 }
 
 #[inline]
@@ -71,7 +72,7 @@ fn pop<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
     *last
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -83,9 +84,10 @@ mod tests {
                 let piece =
                     range.map(|range| Piece { buffer: Bytes::default(), range, total: usize::MAX });
                 let body = Bytes::copy_of(b"body");
-                let packet = Packet { credit: 7, body, piece, ..Packet::new(kind, lane, u32::MAX) };
+                let mut packet =
+                    Packet { credit: 7, body, piece, ..Packet::new(kind, lane, u32::MAX) };
                 let (expected, address) = (format!("{packet:?}"), packet.body.as_ptr());
-                let (bytes, _) = encode(packet);
+                let bytes = encode(&mut packet);
                 assert!(bytes.len() <= 4 + LONGEST);
                 let back = decode(bytes);
                 assert_eq!(format!("{back:?}"), expected);

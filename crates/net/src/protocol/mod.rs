@@ -24,16 +24,19 @@
 
 mod backlog;
 mod outgoing;
-#[cfg(test)]
+mod peers;
+#[cfg(all(test, not(loom)))]
 mod tests;
 
 use crate::link::{BODY, Kind, Packet};
 use crate::{Frame, Lane};
 use backlog::Backlog;
 use imbrex_core::wire::Parcel;
-use imbrex_core::{Bytes, Rank};
+use imbrex_core::{Bytes, Rank, Time};
 use outgoing::Outgoing;
+use peers::Peers;
 use rustc_hash::FxHashMap;
+use std::mem::take;
 
 /// The credit that each rank starts with towards each other, in bytes.
 const WINDOW: u32 = 4 << 20;
@@ -44,7 +47,7 @@ const SPARE_LISTS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Protocol {
-    peers: FxHashMap<Rank, Peer>,
+    peers: Peers<Peer>,
     /// How many peers have a backlog.
     waiting: usize,
     /// The finished buffers of each frame that has partly arrived.
@@ -64,10 +67,15 @@ struct Peer {
 
 #[inline]
 fn cost(packet: &Packet) -> u32 {
-    match packet.lane {
+    cost_of(packet.lane, packet.size())
+}
+
+#[inline]
+fn cost_of(lane: Lane, size: usize) -> u32 {
+    match lane {
         Lane::Control => 0,
         // A packet holds at most a body and a piece.
-        Lane::Data(_) => packet.size() as u32 + CHARGE,
+        Lane::Data(_) => size as u32 + CHARGE,
     }
 }
 
@@ -81,7 +89,7 @@ impl Peer {
     #[inline]
     fn emit(&mut self, mut packet: Packet, out: &mut impl FnMut(Packet)) {
         self.spent += cost(&packet);
-        packet.credit = std::mem::take(&mut self.owed);
+        packet.credit = take(&mut self.owed);
         out(packet);
     }
 
@@ -101,13 +109,22 @@ impl Protocol {
     /// Takes a frame, and gives `out` the packets that may leave for `to` now.
     #[inline]
     pub(crate) fn send(&mut self, to: Rank, frame: Frame, out: &mut impl FnMut(Packet)) {
-        let peer = self.peers.entry(to).or_default();
+        let peer = self.peers.get(to);
         let is_one_packet = frame.parcel.bulk.is_empty() && frame.parcel.body.len() <= BODY;
+        if !(is_one_packet && (frame.lane == Lane::Control || peer.spent < WINDOW)) {
+            return self.split_or_queue(to, frame, out);
+        }
+        let Frame { worker, lane, parcel } = frame;
+        let credit = take(&mut peer.owed);
+        peer.spent += cost_of(lane, parcel.body.len());
+        let (kind, body) = (Kind::Last, parcel.body);
+        out(Packet { kind, lane, worker, credit, body, piece: None, due: Time(0) });
+    }
+
+    #[inline(never)]
+    fn split_or_queue(&mut self, to: Rank, frame: Frame, out: &mut impl FnMut(Packet)) {
+        let peer = self.peers.get(to);
         match frame.lane {
-            lane if is_one_packet && (lane == Lane::Control || peer.spent < WINDOW) => {
-                let body = frame.parcel.body;
-                peer.emit(Packet { body, ..Packet::new(Kind::Last, lane, frame.worker) }, out);
-            }
             Lane::Control => {
                 let (mut frame, mut kind) = (Outgoing::new(frame), Kind::Part);
                 while kind == Kind::Part {
@@ -126,17 +143,17 @@ impl Protocol {
         }
     }
 
-    /// Takes a packet, gives `out` the packets to send back, and returns the frame that it ends.
+    /// Empties a packet, gives `out` the packets to send back, and returns the frame that it ends.
     #[inline]
     pub(crate) fn receive(
         &mut self,
         from: Rank,
-        packet: Packet,
+        packet: &mut Packet,
         out: &mut impl FnMut(Packet),
     ) -> Option<Frame> {
-        let peer = self.peers.entry(from).or_default();
+        let peer = self.peers.get(from);
         peer.spent -= packet.credit;
-        peer.owed += cost(&packet);
+        peer.owed += cost(packet);
         if !peer.backlog.is_empty() {
             peer.serve_backlog(&mut self.spare_lists, out);
             self.waiting -= usize::from(peer.backlog.is_empty());
@@ -144,14 +161,18 @@ impl Protocol {
         if peer.owed >= WINDOW / 2 {
             peer.emit(Packet::new(Kind::Credit, Lane::Control, 0), out);
         }
+        if packet.kind == Kind::Last && packet.piece.is_none() {
+            let parcel = Parcel { body: take(&mut packet.body), bulk: Vec::new() };
+            return Some(Frame { worker: packet.worker, lane: packet.lane, parcel });
+        }
         self.assemble(from, packet)
     }
 
-    #[inline]
-    fn assemble(&mut self, from: Rank, packet: Packet) -> Option<Frame> {
-        let Packet { kind, lane, worker, mut body, piece, .. } = packet;
-        let mut bulk = Vec::new();
-        if let Some(piece) = piece {
+    #[inline(never)]
+    fn assemble(&mut self, from: Rank, packet: &mut Packet) -> Option<Frame> {
+        let Packet { kind, lane, worker, .. } = *packet;
+        let (mut body, mut bulk) = (take(&mut packet.body), Vec::new());
+        if let Some(piece) = packet.piece.take() {
             let begun = self.unfinished.remove(&(from, lane));
             bulk = begun.or_else(|| self.spare_lists.pop()).unwrap_or_default();
             if piece.range.end == piece.total {
@@ -174,6 +195,7 @@ impl Protocol {
     }
 
     /// Whether a frame waits for credit or has partly arrived.
+    #[inline]
     pub(crate) fn is_busy(&self) -> bool {
         self.waiting > 0 || !self.unfinished.is_empty()
     }

@@ -30,11 +30,11 @@ impl Net {
         let key = |(from, to, packet): &(Rank, Rank, Packet)| (*from, *to, packet.lane);
         let Some(pick) = pick.checked_rem(self.wire.len()) else { return false };
         let oldest = self.wire.iter().position(|entry| key(entry) == key(&self.wire[pick]));
-        let (from, to, packet) = self.wire.remove(oldest.unwrap());
+        let (from, to, mut packet) = self.wire.remove(oldest.unwrap());
         assert!(packet.body.len() <= BODY && packet.size() - packet.body.len() <= PIECE);
         self.credit_packets += usize::from(packet.kind == Kind::Credit);
         let reply = &mut |packet| self.wire.push((to, from, packet));
-        let frame = self.ranks[to as usize].receive(from, packet, reply);
+        let frame = self.ranks[to as usize].receive(from, &mut packet, reply);
         self.delivered.extend(frame.map(|frame| (from, to, frame)));
         true
     }
