@@ -2,24 +2,41 @@
 
 #![allow(unsafe_code)]
 
+#[path = "common/calls.rs"]
+mod calls;
 mod common;
 
 use common::{MIB, NORMAL, all_to_all, frame, receive, urgent_overtakes};
 use imbrex_core::{Bytes, Time};
 use imbrex_net::mpi::{World, abort};
-use imbrex_net::{Idle, Lane, launcher};
+use imbrex_net::{Endpoint, Idle, Lane, LinkSpec, launcher};
 use mpi::collective::SystemOperation;
 use mpi::topology::Color;
 use mpi::traits::*;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const IS_RANK: &str = "IMBREX_NET_TEST_RANK";
+/// Set to keep the ranks that it lists from asking for the ring.
+const DECLINING: &str = "IMBREX_NET_TEST_DECLINING";
+/// Set where the ring must be off.
+const NO_RING: (&str, &str) = ("IMBREX_NET_TEST_NO_RING", "1");
+const RING_DECLINED: &[(&str, &str)] = &[(DECLINING, "0,1,2"), NO_RING];
 const SHARED_MEMORY: &[(&str, &str)] = &[];
 /// Open MPI's settings. Other libraries ignore them.
-const TCP: &[(&str, &str)] =
-    &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "tcp,self"), ("OMPI_MCA_btl_tcp_if_include", "lo")];
+const TCP: &[(&str, &str)] = &[
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "tcp,self"),
+    ("OMPI_MCA_btl_tcp_if_include", "lo"),
+    NO_RING,
+];
+
+fn start(world: World, link: Option<&LinkSpec>, origin: Instant) -> Endpoint {
+    let declining = std::env::var(DECLINING).unwrap_or_default();
+    let declines = declining.split(',').any(|rank| rank.parse() == Ok(world.rank()));
+    world.into_endpoint(link, origin, !declines)
+}
 
 /// Runs `work` on every rank of each job, and expects the job to exit with `status`.
 fn under_mpirun(test: &str, jobs: &[(u32, &[(&str, &str)])], status: i32, work: fn()) {
@@ -53,7 +70,7 @@ fn under_mpirun(test: &str, jobs: &[(u32, &[(&str, &str)])], status: i32, work: 
 
 #[test]
 fn frames_arrive_and_closing_leaves_nothing_behind() {
-    let jobs = [(2, SHARED_MEMORY), (3, SHARED_MEMORY), (2, TCP), (3, TCP)];
+    let jobs = [(2, SHARED_MEMORY), (3, SHARED_MEMORY), (3, RING_DECLINED), (2, TCP), (3, TCP)];
     under_mpirun("frames_arrive_and_closing_leaves_nothing_behind", &jobs, 0, || {
         let origin = Instant::now();
         let join = || World::join(None, false).unwrap();
@@ -70,7 +87,7 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
 
         for link in [None, Some("latency=200us,bandwidth=2GB/s".parse().unwrap())] {
             // Closes with whole frames, parts of one and a backlog all outstanding.
-            let mut end = join().into_endpoint(link.as_ref(), origin);
+            let mut end = start(join(), link.as_ref(), origin);
             assert_eq!(end.idle(), Idle::Poll);
             let small = frame(0, Lane::Control, 9000, &[]);
             for to in 0..ranks {
@@ -81,18 +98,18 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
             (0..rank).for_each(|_| end.poll(Time::since(origin), &mut |_, _| ()));
             end.close();
 
-            let mut end = join().into_endpoint(link.as_ref(), origin);
+            let mut end = start(join(), link.as_ref(), origin);
             std::thread::scope(|scope| {
                 scope.spawn(|| all_to_all(&mut end, rank, ranks, origin));
             });
             end.close();
 
-            let mut end = join().into_endpoint(link.as_ref(), origin);
+            let mut end = start(join(), link.as_ref(), origin);
             urgent_overtakes(&mut end, rank, origin);
             end.close();
 
             // The last word of a rank that closes is still heard.
-            let mut end = join().into_endpoint(link.as_ref(), origin);
+            let mut end = start(join(), link.as_ref(), origin);
             let last_word = frame(5, Lane::Control, 8, &[5 * MIB]);
             match rank {
                 0 => assert_eq!(receive(&mut end, origin, 1), [(1, last_word)]),
@@ -105,6 +122,66 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
 }
 
 #[test]
+fn the_ring_replaces_every_mpi_call_unless_any_rank_rules_it_out() {
+    let mut jobs = vec![(3, SHARED_MEMORY), (2, TCP), (3, &[(DECLINING, "1"), NO_RING])];
+    if mpi::environment::library_version().unwrap().contains("Open MPI") {
+        jobs.push((2, &[("OMPI_MCA_osc", "^sm"), NO_RING]));
+        jobs.push((2, &[("OMPI_MCA_osc_sm_backing_directory", "/no/such/folder"), NO_RING]));
+    } else {
+        println!("skipped the windows that cannot be made, which need Open MPI");
+        jobs[1].1 = &[("MPIR_CVAR_NOLOCAL", "1"), NO_RING];
+    }
+    under_mpirun("the_ring_replaces_every_mpi_call_unless_any_rank_rules_it_out", &jobs, 0, || {
+        let has_ring = std::env::var_os(NO_RING.0).is_none();
+        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let (rank, ranks) = (world.rank(), world.ranks());
+        let mut end = start(world, None, origin);
+
+        // Short frames would fit where long ones wait, and all add up to many rings.
+        let frames: Vec<_> =
+            (0..300).map(|n| frame(n, NORMAL, [30_000, 8, 47, 48][n as usize % 4], &[])).collect();
+        for to in [rank, (rank + 1) % ranks] {
+            frames.iter().for_each(|frame| end.send(to, frame.clone(), Time(0)));
+        }
+        assert!(end.is_busy());
+        let arrived = receive(&mut end, origin, 2 * frames.len());
+        for from in [rank, (rank + ranks - 1) % ranks] {
+            let found = arrived.iter().filter(|(source, _)| *source == from);
+            assert!(found.map(|(_, frame)| frame).eq(&frames));
+        }
+        let used = [&calls::SENDS, &calls::POLLS].map(|count| calls::take(count) > 0);
+        assert_eq!(used, [!has_ring; 2]);
+        end.close();
+        assert_eq!(calls::take(&calls::WINDOWS_FREED), usize::from(has_ring));
+    });
+}
+
+#[test]
+fn sends_finish_though_their_receiver_has_nothing_left_to_ask_of_mpi() {
+    let test = "sends_finish_though_their_receiver_has_nothing_left_to_ask_of_mpi";
+    under_mpirun(test, &[(2, SHARED_MEMORY)], 0, || {
+        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let rank = world.rank();
+        let mut end = start(world, None, origin);
+        let (bulk, word) = (frame(0, Lane::Control, 8, &[16 << 10]), frame(1, NORMAL, 8, &[]));
+        for count in [40, 100, 200, 400] {
+            if rank == 0 {
+                (0..count).for_each(|_| end.send(1, bulk.clone(), Time(0)));
+                // Meanwhile the receiver's acknowledgements pile up inside its MPI.
+                std::thread::sleep(Duration::from_millis(100));
+                receive(&mut end, origin, 0);
+                end.send(1, word.clone(), Time(0));
+                receive(&mut end, origin, 1);
+            } else {
+                receive(&mut end, origin, count + 1);
+                end.send(0, word.clone(), Time(0));
+            }
+        }
+        end.close();
+    });
+}
+
+#[test]
 fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
     let test = "a_buffer_of_two_and_a_half_gibibytes_arrives_whole";
     under_mpirun(test, &[(2, SHARED_MEMORY)], 0, || {
@@ -113,7 +190,7 @@ fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
         let marks = || (0..LEN).step_by(7 * MIB - 1).chain([LEN - 1]).zip((1..=255).cycle());
         let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
         let rank = world.rank();
-        let mut end = world.into_endpoint(None, origin);
+        let mut end = start(world, None, origin);
         if rank == 0 {
             let (mut huge, mut buffer) = (frame(0, NORMAL, 8, &[]), Bytes::scratch(LEN));
             marks().for_each(|(at, mark)| buffer.make_mut()[at] = mark);
@@ -131,7 +208,7 @@ fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
 #[test]
 fn the_callers_communicator_is_checked_and_stays_usable() {
     let test = "the_callers_communicator_is_checked_and_stays_usable";
-    under_mpirun(test, &[(3, SHARED_MEMORY)], 0, || {
+    under_mpirun(test, &[(3, SHARED_MEMORY), (3, RING_DECLINED)], 0, || {
         let refusal = |handle| World::join(handle, true).err().unwrap().to_string();
         assert!(refusal(Some(0)).contains("not initialised"));
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
@@ -149,7 +226,7 @@ fn the_callers_communicator_is_checked_and_stays_usable() {
         let (rank, ranks) = (world.rank(), world.ranks());
         assert_eq!((rank as i32, ranks as i32), (half.rank(), half.size()));
         assert!(!world.any_thread());
-        let mut end = world.into_endpoint(None, origin);
+        let mut end = start(world, None, origin);
         all_to_all(&mut end, rank, ranks, origin);
         end.send(0, frame(0, NORMAL, 8, &[MIB]), Time(0));
         end.close();
@@ -171,7 +248,7 @@ fn aborting_from_another_thread_ends_every_rank() {
         if world.rank() == 1 {
             std::thread::spawn(|| abort(42));
         }
-        receive(&mut world.into_endpoint(None, origin), origin, 1);
+        receive(&mut start(world, None, origin), origin, 1);
     });
 }
 

@@ -86,7 +86,13 @@ impl World {
         (node.rank() as usize, node.gather_bytes(mine))
     }
 
-    /// Starts the link.
+    /// Starts the link. Collective.
+    ///
+    /// With `shared_memory`, the ranks of one machine send each other packets through a ring of
+    /// 256 KiB per rank, and use MPI only for bulk buffers. A machine does without its rings if any
+    /// of its ranks passes `false`, if MPI cannot make a shared window, or if the environment keeps
+    /// MPI off shared memory: `OMPI_MCA_btl` (which `mpirun --mca btl` sets), `UCX_TLS`,
+    /// `I_MPI_FABRICS`, `MPIR_CVAR_NOLOCAL` or `MPICH_NO_LOCAL`. MPI's settings files are not read.
     ///
     /// With a `link`, each packet is held for that link's delay after MPI has delivered it, and the
     /// times given to the endpoint must be measured from `origin`. Ranks share no clock, so the
@@ -94,9 +100,14 @@ impl World {
     ///
     /// # Panics
     /// If `link` fails [`LinkSpec::check`].
-    pub fn into_endpoint(self, link: Option<&LinkSpec>, origin: Instant) -> Endpoint {
+    pub fn into_endpoint(
+        self,
+        link: Option<&LinkSpec>,
+        origin: Instant,
+        shared_memory: bool,
+    ) -> Endpoint {
         let ranks = self.ranks();
-        let mpi = MpiLink::new(self.comm, true);
+        let mpi = MpiLink::new(self.comm, shared_memory);
         match link {
             None => Endpoint::over(Box::new(mpi), ranks),
             Some(spec) => Endpoint::over(Box::new(Emulated::at_receiver(mpi, spec, origin)), ranks),
