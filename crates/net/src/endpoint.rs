@@ -55,6 +55,7 @@ impl Endpoint {
         }
     }
 
+    #[inline(never)]
     fn receive(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
         // Taken, so that a panic in `deliver` leaves no packet to be read twice.
         let mut arrived = std::mem::take(&mut self.arrived);

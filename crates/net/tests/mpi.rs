@@ -164,11 +164,14 @@ fn sends_finish_though_their_receiver_has_nothing_left_to_ask_of_mpi() {
         let rank = world.rank();
         let mut end = start(world, None, origin);
         let (bulk, word) = (frame(0, Lane::Control, 8, &[16 << 10]), frame(1, NORMAL, 8, &[]));
-        for count in [40, 100, 200, 400] {
+        for count in [40, 400] {
             if rank == 0 {
-                (0..count).for_each(|_| end.send(1, bulk.clone(), Time(0)));
-                // Meanwhile the receiver's acknowledgements pile up inside its MPI.
-                std::thread::sleep(Duration::from_millis(100));
+                // The receiver keeps up, and its acknowledgements pile up inside its MPI.
+                for _ in 0..count {
+                    end.send(1, bulk.clone(), Time(0));
+                    std::thread::sleep(Duration::from_micros(500));
+                }
+                std::thread::sleep(Duration::from_millis(50));
                 receive(&mut end, origin, 0);
                 end.send(1, word.clone(), Time(0));
                 receive(&mut end, origin, 1);

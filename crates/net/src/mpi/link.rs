@@ -91,6 +91,23 @@ impl MpiLink {
 }
 
 impl Traffic {
+    /// Whether a poll is sure to find nothing to do.
+    #[inline]
+    fn is_quiet(&mut self) -> bool {
+        self.slots.is_none()
+            && !self.has_transfers()
+            && self.node.as_mut().is_some_and(Node::is_quiet)
+    }
+
+    #[inline(never)]
+    fn poll_at(&mut self, comm: &Comm, now: Time, arrived: &mut Vec<(Rank, Packet)>) {
+        // Looking for a second packet misses the cache, or runs MPI's whole progress loop, while
+        // the first one waits. It pays only if packets have had time to pile up.
+        let is_spinning = self.quiet_at.is_some_and(|then| now <= then + SPINNING);
+        let found = self.poll(comm, if is_spinning { 1 } else { BATCH }, arrived);
+        self.quiet_at = (!found).then_some(now);
+    }
+
     /// Reads at most `limit` packets from each source of them, and returns whether there were any.
     #[inline]
     fn poll(&mut self, comm: &Comm, limit: usize, arrived: &mut Vec<(Rank, Packet)>) -> bool {
@@ -238,11 +255,11 @@ impl Link for MpiLink {
 
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>) {
         let Self { comm, traffic } = self;
-        // Looking for a second packet misses the cache, or runs MPI's whole progress loop, while
-        // the first one waits. It pays only if packets have had time to pile up.
-        let is_spinning = traffic.quiet_at.is_some_and(|then| now <= then + SPINNING);
-        let found = traffic.poll(comm, if is_spinning { 1 } else { BATCH }, arrived);
-        traffic.quiet_at = (!found).then_some(now);
+        if traffic.is_quiet() {
+            traffic.quiet_at = Some(now);
+        } else {
+            traffic.poll_at(comm, now, arrived);
+        }
     }
 
     fn is_busy(&self) -> bool {

@@ -61,6 +61,12 @@ impl Node {
         !self.blocked.is_empty()
     }
 
+    /// Whether nothing waits, and neither a packet nor a knock has come.
+    #[inline]
+    pub(super) fn is_quiet(&mut self) -> bool {
+        !self.is_blocked() && self.window.is_quiet()
+    }
+
     /// Sends the waiting packets that there is room for, up to `limit` for each seat.
     pub(super) fn flush(&mut self, limit: usize) {
         self.blocked.retain(|&seat| {

@@ -93,6 +93,11 @@ impl Window {
         Some((record.take(packet.make_mut()), packet))
     }
 
+    #[inline]
+    pub(super) fn is_quiet(&mut self) -> bool {
+        !self.mine.has_knock() && self.mine.peek().is_none()
+    }
+
     pub(super) fn knock(&self, to: usize) {
         self.theirs[to].knock();
     }

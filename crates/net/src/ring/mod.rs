@@ -211,11 +211,16 @@ impl<'a, const N: usize, const LONGEST: usize> Consumer<'a, N, LONGEST> {
         is_there.then_some(Record { consumer: self, header })
     }
 
+    /// Whether a knock is waiting to be heard.
+    #[inline]
+    pub(crate) fn has_knock(&self) -> bool {
+        self.ring.knock.0.load(Relaxed) != 0
+    }
+
     /// Whether a producer has knocked since the last call.
     #[inline]
     pub(crate) fn was_knocked(&self) -> bool {
-        let knock = &self.ring.knock.0;
-        knock.load(Relaxed) != 0 && knock.swap(0, Relaxed) != 0
+        self.has_knock() && self.ring.knock.0.swap(0, Relaxed) != 0
     }
 }
 
