@@ -1,0 +1,216 @@
+//! Jobs that need processes to themselves: huge messages, launchers and output.
+
+use crate::harness::{DEADLINE, Host, Program, Setup, eventually, skipped};
+use crate::{faults, order, reductions};
+use imbrex::{Addr, Buf, Cx, Error, Handle, Result, Shape, kind};
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// Bulk is made of these, which is quick even without optimisation.
+type Page = [u8; 4096];
+
+fn page(number: usize) -> Page {
+    let mut page = [number as u8; size_of::<Page>()];
+    page[..8].copy_from_slice(&(number as u64).to_le_bytes());
+    page
+}
+
+fn pages(bytes: usize) -> Buf<Page> {
+    Buf::from_fn(bytes / size_of::<Page>(), page)
+}
+
+actor!(Porter {});
+
+/// Checks the bytes, makes the file if there is one, and gives their number.
+impl Handle<(Buf<Page>, Option<PathBuf>)> for Porter {
+    type Reply = usize;
+
+    fn handle(
+        &mut self,
+        (bulk, file): (Buf<Page>, Option<PathBuf>),
+        _: &Cx<Self>,
+    ) -> Result<usize> {
+        assert!(bulk.iter().enumerate().all(|(number, came)| *came == page(number)));
+        file.map_or(Ok(()), |file| std::fs::write(file, ""))?;
+        Ok(size_of_val(&*bulk))
+    }
+}
+
+/// Sends 32 MiB, and stays in the handler until the file shows that they have arrived.
+impl Handle<(Addr<Porter>, PathBuf)> for Porter {
+    type Reply = bool;
+
+    fn handle(&mut self, (to, file): (Addr<Self>, PathBuf), cx: &Cx<Self>) -> Result<bool> {
+        cx.call(to, (pages(32 << 20), Some(file.clone())));
+        Ok(eventually(DEADLINE / 2, || file.exists()))
+    }
+}
+
+/// Prints this many lines.
+impl Handle<u64> for Porter {
+    type Reply = ();
+
+    fn handle(&mut self, lines: u64, cx: &Cx<Self>) -> Result<()> {
+        (0..lines).for_each(|n| imbrex_kit::program::line(line(cx.index().key(), n)));
+        Ok(())
+    }
+}
+
+fn line(actor: usize, number: u64) -> String {
+    format!("actor {actor} says line {number} of its own")
+}
+
+fn porter() -> imbrex::Kind<Porter> {
+    let porter = kind::<Porter>("porter", 1).handles::<(Buf<Page>, Option<PathBuf>)>();
+    porter.handles::<(Addr<Porter>, PathBuf)>().handles::<u64>()
+}
+
+/// The free memory in GiB, where the system says.
+fn free_memory() -> Option<u64> {
+    let info = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kib = info.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    Some(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 20)
+}
+
+#[test]
+fn fault_04_a_message_of_two_and_a_half_gib_arrives_whole() {
+    const LEN: usize = 5 << 29;
+    let program = Program::new(|job| {
+        job.drive(porter(), |rt| {
+            let far = rt.service::<Porter>("a", Porter {})?.at(1);
+            assert_eq!(rt.ask(far, (pages(LEN), None))?, LEN);
+            Ok(())
+        })
+    });
+    if free_memory().is_some_and(|gib| gib < 7) {
+        return skipped("the message needs 7 GiB of free memory");
+    }
+    for setup in Setup::each_kind_of_process(2) {
+        program.on(&setup).deadline(4 * DEADLINE).run().assert_succeeded();
+    }
+}
+
+#[test]
+fn a_large_message_arrives_while_its_senders_handler_runs() {
+    let program = Program::new(|job| {
+        job.drive(porter(), |rt| {
+            let (porters, folder) = (rt.service::<Porter>("a", Porter {})?, tempfile::tempdir()?);
+            for from in 0..2 {
+                let errand = (porters.at(1 - from), folder.path().join(from.to_string()));
+                assert!(rt.ask(porters.at(from), errand)?, "it waited for rank {from}'s handler");
+            }
+            Ok(())
+        })
+    });
+    for setup in Host::LOCAL.iter().map(|&host| Setup::new(host, 2)).chain(Setup::mpi(2)) {
+        // Over TCP, MPI moves nothing unless the sender keeps calling it.
+        let launch = program.on(&setup).env("OMPI_MCA_btl", "tcp,self");
+        launch.env("OMPI_MCA_btl_tcp_if_include", "lo").run().assert_succeeded();
+    }
+}
+
+#[test]
+fn ranks_may_have_different_numbers_of_workers() {
+    let program = Program::new(|job| {
+        let workers = job.builder().drive(|rt| Ok(rt.workers()))?;
+        assert!(workers.is_none_or(|workers| workers == 5));
+        order::calls_and_broadcasts_keep_their_order(job)?;
+        reductions::a_float_sum_has_the_same_bits_under_every_placement(job)
+    });
+    let Some(setup) = Setup::mpi(3) else { return };
+    program.on(&setup).env_of_last_rank("IMBREX_WORKERS", "3").run().assert_succeeded();
+}
+
+#[test]
+fn fault_11_every_process_exits_with_sends_in_flight() {
+    let program = Program::new(faults::fault_11_a_job_ends_with_sends_in_flight);
+    // Delivering what is in flight over this link would take longer than the deadline.
+    for link in ["none", "bandwidth=10MB/s"] {
+        for setup in Setup::each_kind_of_process(3) {
+            program.on(&setup).env("IMBREX_LINK", link).run().assert_succeeded();
+        }
+    }
+}
+
+#[test]
+fn fault_15_copies_that_cannot_join_say_so_and_stop() {
+    let program = Program::new(|job| {
+        job.drive(porter(), |_| {
+            println!("it ran");
+            Ok(())
+        })
+    });
+    let alone = Setup::new(Host::InProcess, 1);
+    let launched = |(rank, size), ranks| program.on(&alone).env(rank, 0).env(size, ranks).run();
+    let (pmi, mut refused) = (("PMI_RANK", "PMI_SIZE"), Vec::new());
+    if cfg!(feature = "mpi") {
+        skipped("a build without MPI; this one is given the wrong launcher instead");
+        refused.push((launched(pmi, 4), "MPI sees only one"));
+    } else {
+        let open_mpi = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+        for names in [pmi, open_mpi, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")] {
+            assert!(launched(names, 1).stdout.contains("it ran"), "one copy is no mistake");
+            refused.push((launched(names, 4), "built without MPI"));
+        }
+        if Command::new("mpirun").arg("--version").output().is_ok() {
+            refused.push((program.on(&Setup::new(Host::Mpi, 3)).run(), "built without MPI"));
+        } else {
+            skipped("there is no mpirun");
+        }
+    }
+    for (outcome, cause) in refused {
+        outcome.assert_refused(&[cause]);
+        assert!(!outcome.stdout.contains("it ran"), "{outcome}");
+    }
+}
+
+/// Has an actor on each worker print `LINES` lines.
+fn printing_program() -> Program {
+    Program::new(|job| {
+        job.drive(porter(), |rt| {
+            let porters = rt.spawn::<Porter>("a", Shape::line(rt.workers()), Porter {})?;
+            rt.gather(porters, std::env::var("LINES").unwrap().parse::<u64>().unwrap()).map(drop)
+        })
+    })
+}
+
+#[test]
+fn fault_17_lines_from_many_ranks_are_whole() {
+    let program = printing_program();
+    for setup in Setup::each_kind_of_process(5) {
+        // A launcher forwards output in blocks of 4 KiB, and may cut a line at the end of one.
+        let lines = if setup.host == Host::Mpi { 50 } else { 2000 };
+        let outcome = program.on(&Setup { workers: 2, ..setup }).env("LINES", lines).run();
+        outcome.assert_succeeded();
+        for actor in 0..10 {
+            let name = format!("actor {actor} ");
+            let said = outcome.stdout.lines().filter(|line| line.contains(&name));
+            assert!(said.eq((0..lines).map(|number| line(actor, number))), "{outcome}");
+        }
+    }
+}
+
+#[test]
+fn fault_17_a_reader_that_leaves_causes_no_panic() {
+    let launch = printing_program().on(&Setup::new(Host::InProcess, 3)).env("LINES", 100_000);
+    let mut child = launch.command().stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let head = std::thread::spawn(move || lines.any(|line| line.unwrap().starts_with("actor")));
+    let status = launch.wait(&mut child).expect("it hangs");
+    let mut complaints = String::new();
+    child.stderr.take().unwrap().read_to_string(&mut complaints).unwrap();
+    assert!(head.join().unwrap() && status.success(), "{status}: {complaints}");
+    assert!(!complaints.contains("panicked") && !complaints.contains("error"), "{complaints}");
+}
+
+#[test]
+fn fault_17_an_error_that_nobody_reads_keeps_its_status() {
+    let program =
+        Program::new(|job| job.builder().drive::<()>(|_| Err(Error::usage("no"))).map(drop));
+    let launch = program.on(&Setup::new(Host::InProcess, 3));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut child = launch.command().stdout(Stdio::null()).stderr(writer).spawn().unwrap();
+    assert_eq!(launch.wait(&mut child).expect("it hangs").code(), Some(2));
+}
