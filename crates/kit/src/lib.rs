@@ -2,7 +2,10 @@
 //!
 //! Nothing here depends on the runtime, so the plain-MPI baselines use it too.
 
+pub mod bench;
 mod error;
+pub mod examples;
+pub mod heap;
 pub mod jacobi;
 pub mod memory;
 pub mod mtx;

@@ -1,4 +1,4 @@
-//! Refusing a problem that cannot fit, before the kernel kills the program for it.
+//! How much memory is in use, and refusing a problem that cannot fit before the kernel kills it.
 
 use crate::program;
 use std::fs;
@@ -18,8 +18,17 @@ pub fn check(bytes: f64, ranks: usize, advice: &str) -> Result<(), String> {
     }
 }
 
+/// The bytes of this process that are in RAM, where the system tells.
+pub fn resident() -> Option<f64> {
+    listed("/proc/self/status", "VmRSS:")
+}
+
 fn installed() -> Option<f64> {
-    let table = fs::read_to_string("/proc/meminfo").ok()?;
-    let total = table.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-    Some(total.trim().strip_suffix(" kB")?.parse::<f64>().ok()? * 1024.0)
+    listed("/proc/meminfo", "MemTotal:")
+}
+
+fn listed(file: &str, name: &str) -> Option<f64> {
+    let table = fs::read_to_string(file).ok()?;
+    let size = table.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(size.trim().strip_suffix(" kB")?.parse::<f64>().ok()? * 1024.0)
 }

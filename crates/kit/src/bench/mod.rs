@@ -1,0 +1,35 @@
+//! Comparing a subject with its baselines on a machine whose speed drifts.
+
+mod samples;
+mod table;
+
+use std::env;
+
+pub use samples::{Rounds, Samples};
+pub use table::{Scores, Table, Target, Unit};
+
+use crate::program;
+
+/// The names of the `IMBREX_*` variables that have a value.
+pub fn settings() -> Vec<String> {
+    let set = env::vars_os().filter(|(_, value)| !value.is_empty());
+    let names = set.map(|(name, _)| name.to_string_lossy().into_owned());
+    names.filter(|name| name.to_ascii_uppercase().starts_with("IMBREX_")).collect()
+}
+
+/// Exits if the environment would overrule the layouts that a bench's rows are labelled with.
+pub fn refuse_settings() {
+    let names = settings().join(" ");
+    if !names.is_empty() {
+        program::refuse(format_args!(
+            "the environment would overrule this bench's own settings; run `unset {names}`"
+        ));
+    }
+}
+
+/// Whether Cargo only wants to see the bench work, as in `cargo test --benches` and
+/// `cargo bench -- --test`.
+pub fn is_smoke_run() -> bool {
+    let given = |flag| env::args_os().any(|argument| argument == flag);
+    given("--test") || !given("--bench")
+}
