@@ -1,8 +1,9 @@
 //! Running tokio futures for actors. tokio stays off the scheduler's own path.
 
-use crate::{Actor, Cx, Error, Handle, Message, Result};
+use crate::{Actor, Cx, Error, Handle, Message, Result, panics};
 use imbrex_team::Layout;
 use std::sync::OnceLock;
+use std::task::{Context, Poll};
 use tokio::runtime::{Builder, Handle as TokioHandle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
@@ -53,6 +54,21 @@ impl Drop for Bridge {
     }
 }
 
+/// Turns a panic in `future` into an error, as for an actor's own code.
+async fn caught<F: Future>(future: F) -> Result<F::Output> {
+    let mut future = std::pin::pin!(future);
+    let poll = |task: &mut Context| {
+        let was_quiet = panics::set_quiet(true);
+        let polled = panics::catch(|| Ok(future.as_mut().poll(task)));
+        panics::set_quiet(was_quiet);
+        polled.map_or_else(
+            |error| Poll::Ready(Err(error.within("a tokio task"))),
+            |poll| poll.map(Ok),
+        )
+    };
+    std::future::poll_fn(poll).await
+}
+
 /// Cancels its task if the actor stops waiting for it.
 struct Task<T>(JoinHandle<T>);
 
@@ -70,8 +86,8 @@ impl<A: Actor> Cx<A> {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        let mut task = Task(self.host().charter.bridge.handle()?.spawn(future));
-        self.outside(&mut task.0).await.map_err(|cause| Error::new(format!("a tokio {cause}")))
+        let mut task = Task(self.host().charter.bridge.handle()?.spawn(caught(future)));
+        self.outside(&mut task.0).await.map_err(Error::new)?
     }
 
     /// Runs `future` on tokio, and has its output delivered to this actor as a call.
@@ -81,14 +97,11 @@ impl<A: Actor> Cx<A> {
     {
         let (sender, actor) = (self.sender(self.addr()), self.to_string());
         self.host().note(self.host().charter.bridge.handle().map(|tokio| {
-            let task = tokio.spawn(future);
             tokio.spawn(async move {
                 // Either fails only if the job has ended, and then nobody is left to tell.
-                let _ = match task.await {
+                let _ = match caught(future).await {
                     Ok(message) => sender.call(message),
-                    Err(cause) => {
-                        sender.fail(Error::new(format!("actor {actor}: a tokio {cause}")))
-                    }
+                    Err(error) => sender.fail(error.within(format_args!("actor {actor}"))),
                 };
             });
         }));

@@ -61,6 +61,12 @@ impl Builder {
         self.set("IMBREX_POLICY", policy)
     }
 
+    /// `IMBREX_SHARED_MEMORY`: whether MPI ranks of one node pass small messages through a shared
+    /// window, as they do by default unless MPI has been told not to use shared memory.
+    pub fn shared_memory(self, on: bool) -> Self {
+        self.set("IMBREX_SHARED_MEMORY", on)
+    }
+
     /// `IMBREX_MAILBOX_LIMIT`: how many messages may wait on one worker before the job ends with an
     /// error. The default is 2²⁵.
     pub fn mailbox_limit(self, messages: u64) -> Self {

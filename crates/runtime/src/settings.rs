@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) spread: usize,
     pub(crate) link: Option<LinkSpec>,
     pub(crate) policy: Policy,
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    pub(crate) shared_memory: bool,
     pub(crate) mailbox_limit: u64,
 }
 
@@ -33,6 +35,7 @@ impl Default for Settings {
             spread: 1,
             link: None,
             policy: Policy { remote_first: true },
+            shared_memory: true,
             mailbox_limit: 1 << 25,
         }
     }
@@ -46,6 +49,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_SPREAD", |s, text| count(text, MOST_THREADS).map(|n| s.spread = n as usize)),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
     ("IMBREX_POLICY", |s, text| policy(text).map(|policy| s.policy = policy)),
+    ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
     ("IMBREX_MAILBOX_LIMIT", |s, text| count(text, u64::MAX).map(|n| s.mailbox_limit = n)),
 ];
 
@@ -101,6 +105,14 @@ fn count(text: &str, most: u64) -> Result<u64, String> {
             if most == u64::MAX { "of 1 or more".into() } else { format!("from 1 to {most}") };
         format!("give a whole number {range}, such as {nearest}")
     })
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" => Ok(true),
+        "off" | "false" | "no" | "0" => Ok(false),
+        _ => Err(format!("this is not a switch's value{}", suggest(text, &["on", "off"]))),
+    }
 }
 
 fn link(text: &str) -> Result<Option<LinkSpec>, String> {

@@ -207,17 +207,18 @@ fn work<T>(
 
 fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
     let (runtime, spmd) = (Runtime::new(pump), pump.worker().charter.spmd);
-    let value = driver(&runtime)?;
+    let rank = |error: Error| error.within(format_args!("the driver on rank {}", hub.rank));
+    let value = panics::catch(|| driver(&runtime))
+        .map_err(|error| if spmd { rank(error) } else { error })?;
     if spmd {
         runtime.collective("the end of its driver".into(), Some(Definition::Barrier))?;
     }
-    if hub.rank != 0 {
-        pump.serve()?;
-    } else if spmd || hub.job.abort.is_some() {
-        pump.worker().stop_all()?;
-    } else {
+    if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
+    } else if hub.rank == 0 {
+        pump.worker().stop_all()?;
     }
+    pump.serve()?;
     Ok(value)
 }

@@ -48,8 +48,13 @@ pub(crate) fn launch_on<T>(
     let mailboxes = mailboxes(&layout);
     let job = Job::new(Instant::now(), (ranks > 1).then_some(abort), mailboxes.clone());
     let any_thread = world.any_thread();
-    let link =
-        (ranks > 1).then(|| world.into_endpoint(program.settings.link.as_ref(), job.origin, true));
+    let link = (ranks > 1).then(|| {
+        world.into_endpoint(
+            program.settings.link.as_ref(),
+            job.origin,
+            program.settings.shared_memory,
+        )
+    });
     let charter = program.charter(roster, spmd, &layout);
     run(&[Hub::new(rank, job, layout, mailboxes, link, any_thread)], &charter, Drivers::One, driver)
 }

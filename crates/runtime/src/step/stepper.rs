@@ -3,7 +3,7 @@
 use super::inbox::Inbox;
 use crate::worker::Element;
 use crate::{Cx, Flow, Result, Step};
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -40,7 +40,7 @@ pub(crate) struct Stepper {
     /// Whether this step sent input too far ahead of its receivers; see `worker::pace`.
     pub(crate) ahead: Cell<bool>,
     future: Cell<Option<StepLoop>>,
-    waker: OnceCell<Waker>,
+    waker: RefCell<Option<Waker>>,
     pub(super) inbox: RefCell<Inbox>,
 }
 
@@ -66,19 +66,20 @@ impl Stepper {
 
     #[inline]
     pub(super) fn is_own(&self, waker: &Waker) -> bool {
-        self.waker.get().is_some_and(|own| own.will_wake(waker))
+        self.waker.borrow().as_ref().is_some_and(|own| own.will_wake(waker))
     }
 
-    pub(crate) fn start(&self, future: StepLoop, waker: impl FnOnce() -> Waker) {
+    pub(crate) fn start(&self, future: StepLoop, waker: Waker) {
         self.future.set(Some(future));
-        self.waker.get_or_init(waker);
+        self.waker.replace(Some(waker));
         self.enter(Phase::Between);
     }
 
     /// Polls the loop once, in `phase`, and returns the phase that this leaves it in.
     #[inline]
     pub(crate) fn poll(&self, phase: Phase) -> Result<Phase> {
-        let (Some(mut future), Some(waker)) = (self.future.take(), self.waker.get()) else {
+        let waker = self.waker.borrow();
+        let (Some(mut future), Some(waker)) = (self.future.take(), waker.as_ref()) else {
             return Ok(self.phase());
         };
         self.enter(phase);
@@ -95,9 +96,10 @@ impl Stepper {
         Ok(self.phase())
     }
 
-    /// Drops the future, which owns a reference to its own actor.
-    pub(crate) fn abandon(&self) {
+    /// Frees what only a running loop needs. The future owns a reference to its own actor.
+    pub(crate) fn release(&self) {
         self.future.take();
+        self.waker.take();
     }
 }
 

@@ -54,9 +54,11 @@ pub(super) enum Content {
         route: u32,
         letter: Parcel,
     },
-    /// Paused actors go on. As a broadcast, this comes after the driver's earlier calls.
+    /// Paused actors of the first `arrays` arrays go on. As a broadcast, this comes after the
+    /// driver's earlier calls.
     Start {
         run: u64,
+        arrays: ArrayId,
     },
 }
 

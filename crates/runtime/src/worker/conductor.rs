@@ -119,13 +119,13 @@ impl Worker {
         }
         self.conductor.borrow_mut().runs += 1;
         let run = self.conductor.borrow().runs;
-        self.cast_to_all(Priority::NORMAL, Content::Start { run })?;
+        self.cast_to_all(Priority::NORMAL, Content::Start { run, arrays: self.next_ids().0 })?;
         arrays.into_iter().try_for_each(|array| self.begin_pace(array, run))
     }
 
     /// At the root: ends the job.
     pub(crate) fn stop_all(&self) -> Result<()> {
-        self.accept_order(Order::Stop)
+        self.accept_question(Question::End)
     }
 
     /// At rest: sends a counting wave if one is due, or says when it will be.

@@ -30,6 +30,13 @@ pub(super) struct Budget {
 impl Worker {
     /// Runs a bounded amount of ready work, and says whether there was any.
     pub(crate) fn turn(&self, now: Time) -> Result<bool> {
+        self.advance_waves()?;
+        if self.ending.get() {
+            return Ok(false);
+        }
+        if self.stall_due.get().is_some_and(|due| due <= now) {
+            self.widen_stalled_leads(now)?;
+        }
         let fired = self.fire_timers(now)?;
         let mut budget = self.budget.get();
         match budget.full_turn.map(|began| now - began) {
@@ -161,7 +168,10 @@ impl Worker {
         let (content, next) = &mut *cast;
         *left -= 1;
         let (array, subset, route, letter) = match &*content {
-            Content::Start { run } => return self.start_steps(*run),
+            Content::Start { run, arrays } => {
+                self.run.set(*run);
+                return (0..*arrays).try_for_each(|array| self.start_array(array));
+            }
             Content::Letter { array, subset, route, letter } => (*array, *subset, *route, letter),
         };
         let shard = self.shard(array)?;
@@ -179,19 +189,11 @@ impl Worker {
     }
 
     /// Starts the time loop of every paused actor.
-    fn start_steps(&self, run: u64) -> Result<()> {
-        self.run.set(run);
-        for array in 0..self.next_ids().0 {
-            self.start_array(array)?;
-        }
-        Ok(())
-    }
-
     fn start_array(&self, array: ArrayId) -> Result<()> {
         let shard = self.shard(array)?;
         let Some(step_loop) = shard.kind.steps else { return Ok(()) };
         for element in shard.elements().iter().filter(|e| e.stepper().phase() == Phase::Paused) {
-            let waker = || self.mailbox.waker(array, element.site.ordinal());
+            let waker = self.mailbox.waker(array, element.site.ordinal());
             element.stepper().start(step_loop(element.clone()), waker);
             shard.running.add(1);
             self.schedule_step(element);

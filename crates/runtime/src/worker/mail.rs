@@ -138,6 +138,7 @@ impl Worker {
     #[inline]
     pub(crate) fn accept(&self, mail: Mail) -> Result<()> {
         match mail {
+            Mail::Deposit { .. } | Mail::Errand(_) if self.ending.get() => Ok(()),
             Mail::Call { target, priority, letter } => {
                 self.received.add(1);
                 let element = self.addressee(target.array, target.ordinal)?;
@@ -170,6 +171,7 @@ impl Worker {
                 self.admit(origin, epoch, priority, Task::Calls(place));
                 Ok(())
             }
+            Head::Deposit { .. } if self.ending.get() => Ok(()),
             Head::Deposit { array, ordinal, step, port, slot, tag } => {
                 self.received.add(1);
                 let key = WaitKey { step, port: self.learn_port(port), slot };

@@ -118,6 +118,8 @@ pub(crate) struct Worker {
     inits: RefCell<Option<Inits>>,
     /// The number of the latest run that this worker has started.
     run: Cell<u64>,
+    /// At the root: when to see whether an array's pace has stalled.
+    stall_due: Cell<Option<Time>>,
 
     /// Messages to and from other workers, for quiescence.
     sent: Count,
@@ -128,6 +130,8 @@ pub(crate) struct Worker {
     pub(crate) outside: Count,
     /// An error from a call that could not return one.
     noted: Cell<Option<Error>>,
+    /// Whether the job is ending, so that no more of the actors' code may run.
+    ending: Cell<bool>,
     stopped: Cell<bool>,
 }
 
@@ -167,11 +171,13 @@ impl Worker {
             conductor: RefCell::default(),
             inits: RefCell::default(),
             run: Cell::new(0),
+            stall_due: Cell::new(None),
             sent: Count::near_limit(),
             received: Count::near_limit(),
             stored: Count::default(),
             outside: Count::default(),
             noted: Cell::new(None),
+            ending: Cell::new(false),
             stopped: Cell::new(false),
         })
     }
@@ -179,14 +185,19 @@ impl Worker {
     /// Call this when there was no mail and a turn found no work. It returns when the worker
     /// next needs a turn even if no mail comes.
     pub(crate) fn rest(&self, now: Time) -> Result<Option<Time>> {
-        let timer = self.timers.borrow().next();
-        if timer.is_some() || self.outside.get() > 0 {
-            return Ok(timer);
+        if self.ending.get() {
+            return Ok(None);
         }
-        self.answer_at_rest()?;
-        let next = self.conduct(now)?;
-        self.flush();
-        Ok(next)
+        let (timer, pace) = (self.timers.borrow().next(), self.stall_due.get());
+        let next = if timer.is_some() || self.outside.get() > 0 {
+            timer
+        } else if self.answer_at_rest()? {
+            // At the root, the end of a wave may have made more to do.
+            Some(now)
+        } else {
+            self.conduct(now)?
+        };
+        Ok(next.into_iter().chain(pace).min())
     }
 
     /// Whether the driver has ended the job.

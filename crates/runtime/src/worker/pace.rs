@@ -7,7 +7,10 @@
 //! One wave after another finds the slowest step, and carries the new limit down. The stride
 //! between waves follows the clock, so they cost next to nothing however short the steps are, and
 //! the lead is a few waves' worth of the slowest actor's time. The slowest actor is below the limit,
-//! so it is never held. If a program needs a longer lead, it falls quiet, and the limits are lifted.
+//! so it is never held.
+//!
+//! A program may need a longer lead. If it falls quiet, the limits are lifted. If a timer keeps it
+//! from that, its wave stalls, and the lead grows with the square of the stall.
 
 use super::conductor::Schedule;
 use super::waves::{Order, Question, Tally};
@@ -26,6 +29,9 @@ const LONGEST_STRIDE: u64 = 1 << 14;
 const LEAD: u64 = 3;
 /// The time that a stride should take, unless the network is slower.
 const PERIOD: Duration = Duration::from_millis(10);
+
+/// A wave has stalled when it takes this long, and four times what the last steps suggest.
+const STALL: Duration = Duration::from_millis(200);
 
 /// One worker's view of an array's pace.
 pub(super) struct Gate {
@@ -52,6 +58,10 @@ impl Default for Gate {
 }
 
 impl Gate {
+    pub(super) fn target(&self) -> u64 {
+        self.target.get()
+    }
+
     pub(super) fn held(&self) -> u64 {
         self.held.borrow().len() as u64
     }
@@ -68,6 +78,9 @@ pub(super) struct Pacer {
     /// The shortest time that a wave has taken.
     quickest: Duration,
     floor: u64,
+    /// How long the open wave may take before it counts as stalled, and when to look next.
+    patience: Duration,
+    look: Time,
 }
 
 fn running_steps(elements: &[Rc<Element>]) -> impl Iterator<Item = u64> {
@@ -109,6 +122,7 @@ impl Worker {
         let (shard, step) = (&element.site.shard, element.stepper().step());
         let (gate, stopped) = (&shard.gate, phase != Phase::Between);
         if stopped {
+            element.stepper().release();
             shard.running.add(-1);
             shard.done.add((phase == Phase::Done).into());
         }
@@ -158,7 +172,14 @@ impl Worker {
 
     pub(super) fn begin_pace(&self, array: ArrayId, run: u64) -> Result<()> {
         let asked = self.ports.now();
-        let pacer = Pacer { stride: SHORTEST_STRIDE, asked, quickest: Duration::MAX, floor: 0 };
+        let pacer = Pacer {
+            stride: SHORTEST_STRIDE,
+            asked,
+            quickest: Duration::MAX,
+            floor: 0,
+            patience: STALL,
+            look: Time(u64::MAX),
+        };
         self.conductor.borrow_mut().pacers.insert(array, pacer);
         self.accept_question(Question::Pace { array, run, target: 0, limit: 0 })
     }
@@ -175,6 +196,7 @@ impl Worker {
         };
         let now = self.ports.now();
         let took = now - std::mem::replace(&mut pacer.asked, now);
+        let first = pacer.quickest == Duration::MAX;
         pacer.quickest = pacer.quickest.min(took);
         let period = PERIOD.max(pacer.quickest.min(10 * PERIOD) * 4);
         if floor > pacer.floor && took < period / 2 {
@@ -182,12 +204,35 @@ impl Worker {
         } else if took > period * 2 {
             pacer.stride = (pacer.stride / 2).max(SHORTEST_STRIDE);
         }
-        pacer.floor = floor;
-        let (target, limit) = (floor + pacer.stride, floor + LEAD * pacer.stride);
+        let strides = pacer.stride as f64 / floor.saturating_sub(pacer.floor).max(1) as f64;
+        pacer.patience = STALL.max(took.mul_f64(4.0 * strides));
+        (pacer.floor, pacer.look) = (floor, now + pacer.patience);
+        // The first wave of a run asks for one step only, to learn how long a step takes.
+        let (target, limit) =
+            (floor + if first { 1 } else { pacer.stride }, floor + LEAD * pacer.stride);
+        self.stall_due.set(conductor.pacers.values().map(|pacer| pacer.look).min());
         conductor.slowest_step =
             conductor.pacers.values().map(|pacer| pacer.floor).min().unwrap_or(floor);
         drop(conductor);
         self.accept_question(Question::Pace { array, run, target, limit })
+    }
+
+    /// At the root: raises the limit of each array whose wave has stalled.
+    #[cold]
+    pub(super) fn widen_stalled_leads(&self, now: Time) -> Result<()> {
+        let mut conductor = self.conductor.borrow_mut();
+        let mut orders = Vec::new();
+        for (&array, pacer) in conductor.pacers.iter_mut().filter(|(_, pacer)| pacer.look <= now) {
+            let stall = now - pacer.asked;
+            let lead = (LEAD * pacer.stride) as f64
+                * (1.0 + stall.div_duration_f64(pacer.patience)).powi(2);
+            orders.push(Order::Raise { array, limit: pacer.floor.saturating_add(lead as u64) });
+            // Ever longer gaps leave room for the waves that look for quiescence.
+            pacer.look = now + stall / 2;
+        }
+        self.stall_due.set(conductor.pacers.values().map(|pacer| pacer.look).min());
+        drop(conductor);
+        orders.into_iter().try_for_each(|order| self.accept_order(order))
     }
 
     /// At the root: a step that every running actor is known to have reached.

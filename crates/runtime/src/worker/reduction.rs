@@ -41,6 +41,9 @@ pub(super) struct Rounds {
 pub(super) type Channels = FxHashMap<ChannelId, Channel>;
 type Callback = Box<dyn FnOnce(&Worker) -> Result<()>>;
 
+/// A step to wake, or a call to make.
+type Waiter = (Rc<Element>, Option<Callback>);
+
 #[derive(Default)]
 pub(super) struct Channel {
     /// Stands for the types of the value and the operator.
@@ -49,8 +52,8 @@ pub(super) struct Channel {
     /// Results that someone here has yet to read, from round `first` on.
     results: VecDeque<Outcome>,
     first: u64,
-    /// Who waits for the result of each round: steps, and calls to make.
-    waiting: BTreeMap<u64, Vec<(Rc<Element>, Option<Callback>)>>,
+    /// Who waits for the result of each round.
+    waiting: BTreeMap<u64, Vec<Waiter>>,
 }
 
 #[derive(Default)]

@@ -19,6 +19,8 @@ pub(crate) enum Question {
     /// Answered once the thing exists here; see `define`. `call` numbers the drivers' collective
     /// calls, and `label` describes this one.
     Define { call: u64, label: String, what: Definition },
+    /// Answered at once, and then no actor runs again. So when it is back, none can still fail.
+    End,
     /// Answered at rest, with counts of messages; see `conductor`.
     Quiet,
     /// Answered at rest, with what the actors wait for; see `diagnosis`.
@@ -38,7 +40,7 @@ pub(crate) enum Topic {
 impl Question {
     pub(super) fn topic(&self) -> Topic {
         match self {
-            Self::Define { .. } => Topic::Define,
+            Self::Define { .. } | Self::End => Topic::Define,
             Self::Quiet | Self::Explain => Topic::Rest,
             Self::Pace { array, .. } => Topic::Pace(*array),
         }
@@ -50,6 +52,11 @@ impl Question {
 pub(crate) enum Order {
     /// Every driver's collective call has ended.
     Release(Flow),
+    /// The limit on how far ahead of this array actors may run has risen.
+    Raise {
+        array: ArrayId,
+        limit: u64,
+    },
     /// Nobody is held back for this array, or for any, until the next run.
     Lift {
         array: Option<ArrayId>,
@@ -148,6 +155,10 @@ impl Worker {
         }
         match order {
             Order::Release(flow) => self.conductor.borrow_mut().release(flow),
+            Order::Raise { array, limit } => {
+                let shard = self.shard(array)?;
+                self.move_gate(&shard, shard.gate.target(), limit);
+            }
             Order::Lift { array, run } => self.lift_gates(array, run),
             Order::Stop => self.stopped.set(true),
         }
@@ -170,6 +181,10 @@ impl Worker {
             _ if wave.answered => None,
             Question::Define { call, label, what } => self.answer_define(*call, label, what)?,
             Question::Pace { array, run, .. } => self.answer_pace(&*self.shard(*array)?, *run),
+            Question::End => {
+                self.ending.set(true);
+                Some(Tally::default())
+            }
             Question::Quiet | Question::Explain => None,
         };
         if let Some(own) = own {
@@ -183,17 +198,17 @@ impl Worker {
         Ok(())
     }
 
-    /// Answers a wave that waits for rest. The own answer comes last, so it is the freshest.
+    /// Answers the wave that waits for rest, if it can. The own answer comes last, so it is the freshest.
     #[inline]
-    pub(super) fn answer_at_rest(&self) -> Result<()> {
+    pub(super) fn answer_at_rest(&self) -> Result<bool> {
         let is_due = |wave: &Wave| wave.owed == 0 && wave.question.topic() == Topic::Rest;
-        let Some(due) = self.waves.open.borrow().iter().position(is_due) else { return Ok(()) };
+        let Some(due) = self.waves.open.borrow().iter().position(is_due) else { return Ok(false) };
         let mut wave = self.waves.open.borrow_mut().remove(due);
         wave.tally.add(match wave.question {
             Question::Explain => Tally { findings: self.findings(), ..Tally::default() },
             _ => self.answer_quiet(),
         });
-        self.finish(wave)
+        self.finish(wave).map(|()| true)
     }
 
     fn finish(&self, Wave { question, tally, mut branches, .. }: Wave) -> Result<()> {
@@ -207,6 +222,7 @@ impl Worker {
         }
         match question {
             Question::Define { .. } => self.release_drivers(Flow::Continue),
+            Question::End => self.accept_order(Order::Stop),
             Question::Quiet => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),
             Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
