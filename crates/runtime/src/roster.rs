@@ -64,7 +64,12 @@ impl Roster {
     pub(crate) fn find(&self, worker: WorkerId) -> (Rank, u32) {
         let run = &self.runs[self.runs.partition_point(|run| run.worker <= worker) - 1];
         let offset = worker - run.worker;
-        (run.rank + offset / run.each, offset % run.each)
+        // One worker per rank is common, and a division is slow beside a message.
+        if run.each == 1 {
+            (run.rank + offset, 0)
+        } else {
+            (run.rank + offset / run.each, offset % run.each)
+        }
     }
 
     pub(crate) fn parent(&self, worker: WorkerId) -> Option<WorkerId> {

@@ -2,7 +2,7 @@
 
 use super::hub::{Hub, HubPorts};
 use crate::driver::Engine;
-use crate::worker::{Charter, Mail, Worker};
+use crate::worker::{Charter, Worker};
 use crate::{Error, Result, panics};
 use imbrex_core::Time;
 use imbrex_core::wire::Parcel;
@@ -102,7 +102,7 @@ impl Pump {
             return Ok(false);
         }
         for parcel in self.frames.borrow_mut().drain(..) {
-            self.worker.accept(Mail::Frame(parcel))?;
+            self.worker.accept_frame(parcel)?;
         }
         let queue = &self.worker.mailbox.queue;
         for mail in
@@ -129,7 +129,12 @@ impl Pump {
                 if self.has_mail() {
                     return;
                 }
-                if crowded { std::thread::yield_now() } else { std::hint::spin_loop() }
+                if crowded {
+                    std::thread::yield_now();
+                } else if !self.polls {
+                    // A poll takes a lock, which is pause enough.
+                    std::hint::spin_loop();
+                }
             }
             self.now.set(self.hub.now());
         }

@@ -162,7 +162,9 @@ impl Worker {
         }
     }
 
-    fn accept_frame(&self, parcel: Parcel) -> Result<()> {
+    /// Takes in a frame from another rank.
+    #[inline]
+    pub(crate) fn accept_frame(&self, parcel: Parcel) -> Result<()> {
         let mut at = 0;
         match wire::read(&parcel.body, &mut at).map_err(Error::wire::<Head>)? {
             Head::Calls { origin, epoch, priority } => {

@@ -60,6 +60,11 @@ impl Worker {
 
     #[inline]
     pub(super) fn fire_timers(&self, now: Time) -> Result<bool> {
+        if self.timers.borrow().pending.is_empty() { Ok(false) } else { self.fire_due(now) }
+    }
+
+    #[inline(never)]
+    fn fire_due(&self, now: Time) -> Result<bool> {
         let mut fired = false;
         while self.timers.borrow().next().is_some_and(|due| due <= now) {
             let Some((_, alarm)) = self.timers.borrow_mut().pending.pop_first() else { break };

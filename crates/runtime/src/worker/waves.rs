@@ -168,6 +168,11 @@ impl Worker {
     /// Answers what can be answered while there may still be work.
     #[inline]
     pub(super) fn advance_waves(&self) -> Result<()> {
+        if self.waves.stirred.get() { self.advance_stirred() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn advance_stirred(&self) -> Result<()> {
         while self.waves.stirred.replace(false) {
             for wave in self.waves.open.take() {
                 self.advance(wave)?;
