@@ -57,10 +57,16 @@ fn with_bulk<R>(bulk: &mut Vec<Bytes>, work: impl FnOnce() -> R) -> R {
 }
 
 impl Parcel {
+    /// An empty parcel, with room for a small message.
+    #[inline]
+    pub fn new() -> Self {
+        Self { body: Bytes::with_capacity(256), bulk: Vec::new() }
+    }
+
     /// Encodes one value.
     #[inline]
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self, WireError> {
-        let mut parcel = Self { body: Bytes::with_capacity(256), bulk: Vec::new() };
+        let mut parcel = Self::new();
         parcel.put(value)?;
         Ok(parcel)
     }

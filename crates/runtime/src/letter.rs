@@ -58,6 +58,22 @@ pub(crate) struct Target {
     pub(crate) ordinal: Ordinal,
 }
 
+impl Target {
+    #[inline(always)]
+    pub(crate) fn to_bytes(self) -> [[u8; 4]; 3] {
+        [self.array, self.route, self.ordinal].map(u32::to_le_bytes)
+    }
+
+    /// Reads the target at `*at`, if the frame has another, and moves `*at` past it.
+    #[inline(always)]
+    pub(crate) fn read(body: &[u8], at: &mut usize) -> Option<Self> {
+        let words: [[u8; 4]; 3] = *body.get(*at..)?.as_chunks().0.first_chunk()?;
+        *at += size_of_val(&words);
+        let [array, route, ordinal] = words.map(u32::from_le_bytes);
+        Some(Self { array, route, ordinal })
+    }
+}
+
 impl<M: Message, A: Handle<M>> Letter<A> for Tell<M> {
     fn name() -> &'static str {
         type_name::<M>()

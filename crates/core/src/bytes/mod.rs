@@ -6,12 +6,14 @@ mod pool;
 pub(crate) use block::ALIGN;
 use block::Block;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 /// Bytes in a pooled buffer aligned to 16. Clones share the buffer until one of them writes.
 #[derive(Clone, Default)]
 pub struct Bytes {
-    block: Option<Block>,
+    /// `drop` takes it, so the compiler need not emit a second, dead drop for every buffer.
+    block: ManuallyDrop<Option<Block>>,
     len: usize,
 }
 
@@ -19,13 +21,13 @@ impl Bytes {
     /// An empty buffer that holds `capacity` bytes without growing.
     #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
-        Self { block: Some(pool::take(capacity)), len: 0 }
+        Self { block: ManuallyDrop::new(Some(pool::take(capacity))), len: 0 }
     }
 
     /// `len` bytes left over from an earlier use, for a caller that will overwrite them.
     #[inline]
     pub fn scratch(len: usize) -> Self {
-        Self { block: Some(pool::take(len)), len }
+        Self { block: ManuallyDrop::new(Some(pool::take(len))), len }
     }
 
     /// A copy of `bytes`.
@@ -44,7 +46,7 @@ impl Bytes {
     }
 
     /// Appends `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
         let len = self.len;
         self.room(bytes.len())[len..len + bytes.len()].copy_from_slice(bytes);
@@ -58,7 +60,7 @@ impl Bytes {
     }
 
     /// The whole block, unshared, with at least `extra` bytes after the contents.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn room(&mut self, extra: usize) -> &mut [u8] {
         let needed = self.len + extra;
         if !self.block.as_ref().is_some_and(|block| block.capacity() >= needed && block.is_sole()) {
@@ -90,7 +92,7 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.block {
+        match &*self.block {
             Some(block) => &block.bytes()[..self.len],
             // Empty, but still aligned for any element type.
             None => bytemuck::cast_slice::<u128, u8>(&[]),
@@ -99,7 +101,7 @@ impl Deref for Bytes {
 }
 
 impl Drop for Bytes {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
             pool::give(block);

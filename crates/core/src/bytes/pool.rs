@@ -43,7 +43,8 @@ fn take_shared(class: u32) -> Option<Block> {
 }
 
 /// Keeps `block` for reuse if nobody else holds it and there is room.
-#[inline]
+// Out of line, so that dropping an empty buffer inlines to one test.
+#[inline(never)]
 pub(super) fn give(block: Block) {
     let capacity = block.capacity();
     if capacity > 1 << LARGEST || !block.is_sole() {

@@ -76,9 +76,16 @@ impl Hub {
     }
 
     /// Polls the link unless another thread is doing so. Frames for the worker at `position` go
-    /// straight to `own`, if its mailbox holds none that came before them.
+    /// straight to `own`, if its mailbox holds none that came before them. It makes up to
+    /// `tries` polls under one lock, until there is such a frame.
     #[inline]
-    pub(super) fn poll(&self, now: Time, position: Option<u32>, own: &mut Vec<Parcel>) {
+    pub(super) fn poll(
+        &self,
+        now: Time,
+        position: Option<u32>,
+        own: &mut Vec<Parcel>,
+        tries: usize,
+    ) {
         let mut link = match self.link.as_ref().map(Mutex::try_lock) {
             Some(Ok(link)) => link,
             Some(Err(TryLockError::Poisoned(link))) => link.into_inner(),
@@ -90,11 +97,16 @@ impl Hub {
         }
         let direct =
             position.filter(|&position| self.mailboxes[position as usize].queue.is_empty());
-        link.poll(now, &mut |_, Frame { worker, parcel, .. }| match worker {
-            _ if Some(worker) == direct => own.push(parcel),
-            FAILURE => self.hear_failure(parcel),
-            _ => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
-        });
+        for _ in 0..tries {
+            link.poll(now, &mut |_, Frame { worker, parcel, .. }| match worker {
+                _ if Some(worker) == direct => own.push(parcel),
+                FAILURE => self.hear_failure(parcel),
+                _ => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
+            });
+            if !own.is_empty() {
+                break;
+            }
+        }
     }
 
     /// How to wait for the link, and whether it has transfers under way.
@@ -133,7 +145,7 @@ impl Hub {
         let began = Instant::now();
         while !first || (self.rank != 0 && began.elapsed() < PATIENCE) {
             if self.may_poll(Some(position)) {
-                self.poll(self.now(), None, &mut Vec::new());
+                self.poll(self.now(), None, &mut Vec::new(), 1);
             }
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -24,7 +24,7 @@ pub(super) fn run(hub: &Hub) {
             pause = pause.max(SHORTEST);
             continue;
         }
-        hub.poll(hub.now(), None, &mut Vec::new());
+        hub.poll(hub.now(), None, &mut Vec::new(), 1);
         match hub.link_state() {
             (Idle::Poll, true) => pause = IN_TRANSFER,
             (_, true) => pause = SHORTEST,

@@ -18,6 +18,8 @@ use std::time::Duration;
 const MAIL_PER_TURN: usize = 1024;
 /// How many times to look for mail between readings of the clock.
 const LOOKS: usize = 16;
+/// How many polls a spinning worker may make under one lock.
+const POLLS: usize = 8;
 /// How long an idle worker spins. Waking a thread takes tens of microseconds.
 const SPIN: Duration = Duration::from_micros(200);
 /// MPI cannot wake a thread, so a sleep always delays a message, and spinning pays for longer.
@@ -70,7 +72,7 @@ impl Pump {
             if self.take_mail()? | self.worker.turn(now)? {
                 idle_since = None;
                 self.now.set(self.hub.now());
-                self.poll_link();
+                self.poll_link(1);
             } else if !done() {
                 let deadline = self.worker.rest(now)?;
                 if !done() {
@@ -82,9 +84,14 @@ impl Pump {
     }
 
     #[inline]
-    fn poll_link(&self) {
+    fn poll_link(&self, tries: usize) {
         if self.polls {
-            self.hub.poll(self.now.get(), Some(self.position), &mut self.frames.borrow_mut());
+            self.hub.poll(
+                self.now.get(),
+                Some(self.position),
+                &mut self.frames.borrow_mut(),
+                tries,
+            );
             if !self.hub.polled.load(Ordering::Relaxed) {
                 self.hub.polled.store(true, Ordering::Relaxed);
             }
@@ -123,9 +130,11 @@ impl Pump {
             (false, false) => SPIN,
         };
         let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
+        // A lone worker gets its mail from the link, and keeps no other worker from the lock.
+        let tries = if self.hub.mailboxes.len() == 1 && !crowded { POLLS } else { 1 };
         while self.now.get() < spin_until {
             for _ in 0..if crowded { 1 } else { LOOKS } {
-                self.poll_link();
+                self.poll_link(tries);
                 if self.has_mail() {
                     return;
                 }
@@ -140,7 +149,7 @@ impl Pump {
         }
         self.sleep(self.now.get() - idle_since, deadline);
         self.now.set(self.hub.now());
-        self.poll_link();
+        self.poll_link(1);
     }
 
     fn sleep(&self, idle_for: Duration, deadline: Option<Time>) {

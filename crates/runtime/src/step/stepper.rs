@@ -69,10 +69,14 @@ impl Stepper {
         self.waker.borrow().as_ref().is_some_and(|own| own.will_wake(waker))
     }
 
+    #[inline]
+    pub(crate) fn has_loop(&self) -> bool {
+        self.waker.borrow().is_some()
+    }
+
     pub(crate) fn start(&self, future: StepLoop, waker: Waker) {
         self.future.set(Some(future));
         self.waker.replace(Some(waker));
-        self.enter(Phase::Between);
     }
 
     /// Polls the loop once, in `phase`, and returns the phase that this leaves it in.

@@ -7,7 +7,7 @@ use crate::array::ArrayId;
 use crate::letter::Target;
 use crate::step::Phase;
 use crate::{Error, Result, panics};
-use imbrex_core::wire::{self, Parcel};
+use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Time};
 use std::rc::Rc;
 use std::time::Duration;
@@ -140,20 +140,19 @@ impl Worker {
     #[inline(never)]
     fn run_calls(&self, place: Place, frame: u32, left: &mut i32) -> Result<()> {
         let (mut parcel, mut at) = self.frames.borrow_mut().remove(frame as usize);
-        while at < parcel.body.len() {
-            if *left <= 0 {
-                let frame = self.frames.borrow_mut().insert((parcel, at)) as u32;
-                self.ready.borrow_mut().put_back(place, Task::Calls(frame));
-                break;
-            }
+        while let Some(to) = Target::read(&parcel.body, &mut at) {
             *left -= 1;
-            let to: Target = wire::read(&parcel.body, &mut at).map_err(Error::wire::<Target>)?;
             self.run_encoded(
                 &self.addressee(to.array, to.ordinal)?,
                 to.route,
                 &mut parcel,
                 &mut at,
             )?;
+            if *left <= 0 && at < parcel.body.len() {
+                let frame = self.frames.borrow_mut().insert((parcel, at)) as u32;
+                self.ready.borrow_mut().put_back(place, Task::Calls(frame));
+                break;
+            }
         }
         Ok(())
     }
@@ -191,10 +190,11 @@ impl Worker {
     /// Starts the time loop of every paused actor.
     fn start_array(&self, array: ArrayId) -> Result<()> {
         let shard = self.shard(array)?;
-        let Some(step_loop) = shard.kind.steps else { return Ok(()) };
+        if shard.kind.steps.is_none() {
+            return Ok(());
+        }
         for element in shard.elements().iter().filter(|e| e.stepper().phase() == Phase::Paused) {
-            let waker = self.mailbox.waker(array, element.site.ordinal());
-            element.stepper().start(step_loop(element.clone()), waker);
+            element.stepper().enter(Phase::Between);
             shard.running.add(1);
             self.schedule_step(element);
         }
@@ -219,6 +219,14 @@ impl Worker {
         stepper.queued.set(false);
         if !matches!(stepper.phase(), Phase::Between | Phase::Inside) {
             return Ok(());
+        }
+        // A loop is made at its first turn, so that those that end without waiting share memory.
+        let shard = &element.site.shard;
+        if let Some(step_loop) = shard.kind.steps.filter(|_| !stepper.has_loop()) {
+            stepper.start(
+                step_loop(element.clone()),
+                self.mailbox.waker(shard.id, element.site.ordinal()),
+            );
         }
         for manner in [Phase::Inside, Phase::Opening] {
             let phase = self.guarded(element, None, || stepper.poll(manner))?;

@@ -51,11 +51,45 @@ pub(crate) enum Mail {
     Errand(Errand),
 }
 
-/// The start of a frame.
+/// A frame of calls starts with this byte, which no `Head` does.
+const CALLS: u8 = 0xff;
+
+/// The start of a frame of calls. Pairs of a `Target` and a letter follow. These two have fixed
+/// widths, since decoding them would be a tenth of a small message's journey.
+pub(super) struct CallsHead {
+    pub(super) origin: WorkerId,
+    pub(super) epoch: u64,
+    pub(super) priority: Priority,
+}
+
+impl CallsHead {
+    const LEN: usize = 21;
+
+    #[inline(always)]
+    pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
+        let mut bytes = [CALLS; Self::LEN];
+        bytes[1..5].copy_from_slice(&self.origin.to_le_bytes());
+        bytes[5..13].copy_from_slice(&self.epoch.to_le_bytes());
+        bytes[13..].copy_from_slice(&self.priority.0.to_le_bytes());
+        bytes
+    }
+
+    #[inline(always)]
+    fn read(body: &[u8]) -> Option<Self> {
+        let (origin, rest) = body.strip_prefix(&[CALLS])?.split_first_chunk()?;
+        let (epoch, rest) = rest.split_first_chunk()?;
+        let priority = Priority(i64::from_le_bytes(*rest.first_chunk()?));
+        Some(Self {
+            origin: u32::from_le_bytes(*origin),
+            epoch: u64::from_le_bytes(*epoch),
+            priority,
+        })
+    }
+}
+
+/// The start of any other frame.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Head<'a> {
-    /// Pairs of a `Target` and a letter follow.
-    Calls { origin: WorkerId, epoch: u64, priority: Priority },
     /// The value follows.
     Deposit { array: ArrayId, ordinal: Ordinal, step: u64, port: &'a str, slot: u64, tag: u32 },
     /// A `Note` follows.
@@ -165,14 +199,19 @@ impl Worker {
     /// Takes in a frame from another rank.
     #[inline]
     pub(crate) fn accept_frame(&self, parcel: Parcel) -> Result<()> {
+        let Some(CallsHead { origin, epoch, priority }) = CallsHead::read(&parcel.body) else {
+            return self.accept_other_frame(parcel);
+        };
+        self.received.add(1);
+        let place = self.frames.borrow_mut().insert((parcel, CallsHead::LEN)) as u32;
+        self.admit(origin, epoch, priority, Task::Calls(place));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn accept_other_frame(&self, parcel: Parcel) -> Result<()> {
         let mut at = 0;
         match wire::read(&parcel.body, &mut at).map_err(Error::wire::<Head>)? {
-            Head::Calls { origin, epoch, priority } => {
-                self.received.add(1);
-                let place = self.frames.borrow_mut().insert((parcel, at)) as u32;
-                self.admit(origin, epoch, priority, Task::Calls(place));
-                Ok(())
-            }
             Head::Deposit { .. } if self.ending.get() => Ok(()),
             Head::Deposit { array, ordinal, step, port, slot, tag } => {
                 self.received.add(1);

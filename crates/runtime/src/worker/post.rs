@@ -1,6 +1,6 @@
 //! Sending: by ownership to this rank, and encoded to the others.
 
-use super::mail::{Head, Note};
+use super::mail::{CallsHead, Head, Note};
 use super::ready::Task;
 use super::{Count, Element, Mail, Shard, Worker, foreign_handle};
 use crate::array::Ordinal;
@@ -109,8 +109,11 @@ impl Worker {
         if self.siblings.contains(&home) {
             self.hand(home, Mail::Call { target, priority, letter: smallbox!(letter) });
         } else {
-            let head = Head::Calls { origin: self.id, epoch: self.stamp(home, priority), priority };
-            let parcel = Parcel::of(&(head, target, &letter)).map_err(Error::wire::<L>)?;
+            let head = CallsHead { origin: self.id, epoch: self.stamp(home, priority), priority };
+            let mut parcel = Parcel::new();
+            parcel.body.extend_from_slice(&head.to_bytes());
+            parcel.body.extend_from_slice(target.to_bytes().as_flattened());
+            parcel.put(&letter).map_err(Error::wire::<L>)?;
             self.transmit(home, Lane::Data(priority), parcel);
         }
         Ok(())
@@ -170,7 +173,7 @@ impl Worker {
         self.ports.post(to - self.siblings.start, mail);
     }
 
-    #[inline]
+    #[inline(always)]
     fn transmit(&self, to: WorkerId, lane: Lane, parcel: Parcel) {
         let (rank, worker) = self.roster.find(to);
         let frame = Frame { worker, lane, parcel };
