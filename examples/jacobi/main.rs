@@ -65,7 +65,7 @@ fn read(path: &Path) -> Result<npy::Field, InputError> {
 
 fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     let field = flags.input.as_deref().map(read).transpose().map_err(Error::usage)?;
-    flags.output.iter().try_for_each(|path| npy::check_writable(path)).map_err(Error::usage)?;
+    flags.output.iter().try_for_each(npy::check_writable).map_err(Error::usage)?;
     let size = flags.size as usize;
     let inner = field.as_ref().map_or([size; 2], |field| [field.rows - 2, field.cols - 2]);
     let cut = grid::Cut::new(inner, flags.blocks as usize);
