@@ -40,8 +40,7 @@ fn street_grid(side: u32) -> Matrix {
 }
 
 fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
-    let graph =
-        flags.input.as_ref().map(|path| mtx::read(path)).transpose().map_err(Error::usage)?;
+    let graph = flags.input.as_ref().map(mtx::read).transpose().map_err(Error::usage)?;
     let Matrix { rows, cols, mut entries, .. } = graph.unwrap_or_else(|| street_grid(1000));
     if rows != cols {
         return Err(Error::usage(format!("the matrix is {rows}×{cols}, but a graph's is square")));
