@@ -9,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 pub(crate) fn block_kind() -> Kind<Block> {
-    kind::<Block>("block", 1).steps().handles::<Summarise>().handles::<CopyCells>()
+    kind::<Block>("block", 1)
+        .steps()
+        .handles::<Summarise>()
+        .handles::<CopyCells>()
+        .handles::<Converged>()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -17,6 +21,17 @@ pub(crate) struct Summarise;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CopyCells;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Converged;
+
+impl Handle<Converged> for Block {
+    type Reply = bool;
+
+    fn handle(&mut self, _: Converged, _: &Cx<Self>) -> Result<bool> {
+        Ok(self.converged)
+    }
+}
 
 impl Handle<Summarise> for Block {
     /// The checksum, and the number of steps taken.

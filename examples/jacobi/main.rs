@@ -81,6 +81,11 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     bar.finish();
 
     let (checksum, steps) = grid::summarise(rt, blocks)?;
+    if flags.tolerance.is_some() && !rt.ask(blocks.at([0, 0]), grid::Converged)? {
+        program::note(format_args!(
+            "warning: the tolerance was not confirmed in {steps} steps; raise --steps"
+        ));
+    }
     if let Some(path) = &flags.output {
         let mut field = field.unwrap_or_else(|| jacobi::grid(size));
         cut.collect(rt, blocks, &mut field)?;

@@ -18,6 +18,7 @@ pub(crate) struct Limits {
 
 pub(crate) struct Block {
     pub(crate) tile: Tile,
+    pub(crate) converged: bool,
     limits: Limits,
 }
 
@@ -25,7 +26,7 @@ impl Actor for Block {
     type Init = (Start, Limits);
 
     fn new((start, limits): Self::Init, _: &Site) -> Result<Self> {
-        Ok(Self { tile: Tile::new(start), limits })
+        Ok(Self { tile: Tile::new(start), converged: false, limits })
     }
 }
 
@@ -42,6 +43,7 @@ impl Step for Block {
         if let Some(tolerance) = tolerance {
             // Read the reduction begun at the last check: nobody waits, and all stop together.
             if cx.step() > 0 && cx.reduced(CHANGE).await? < tolerance {
+                self.converged = true;
                 return Ok(Flow::Done);
             }
             cx.contribute(CHANGE, change);

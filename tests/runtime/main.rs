@@ -10,6 +10,7 @@ mod harness;
 
 mod arrays;
 mod calls;
+mod driver;
 mod failures;
 mod faults;
 #[cfg(target_os = "linux")]
@@ -31,6 +32,7 @@ mod tokio_bridge;
 const CASES: &[&[harness::Case]] = &[
     arrays::CASES,
     calls::CASES,
+    driver::CASES,
     faults::CASES,
     order::CASES,
     outside::CASES,

@@ -173,8 +173,8 @@ impl<A: Actor> Cx<A> {
 impl<A: Step> Cx<A> {
     /// Waits for what was sent to `port` and `slot` for this step.
     ///
-    /// Values from one sender to one slot come in order. One left unread when the step ends is an
-    /// error.
+    /// Values from one sender to one slot at one priority come in order. One left unread when the
+    /// step ends is an error.
     #[inline]
     pub fn recv<T: Message, S: Slot>(
         &self,

@@ -3,7 +3,7 @@
 use crate::array::Ordinal;
 use crate::letter::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
 use crate::shared::SharedValue;
-use crate::worker::{Definition, Inits, Worker};
+use crate::worker::{Definition, Goal, Inits, Worker};
 use crate::{
     Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared,
     Subset,
@@ -137,7 +137,7 @@ impl<'a> Runtime<'a> {
         let label = format!("`spawn` of \"{name}\" ({shape}, layout {layout:04x})");
         self.collective(
             label,
-            Some(Definition::Array { name: name.into(), kind, shape, init: common }),
+            Goal::Define(Definition::Array { name: name.into(), kind, shape, init: common }),
         )?;
         Ok(Array::new(id))
     }
@@ -157,7 +157,7 @@ impl<'a> Runtime<'a> {
         let label = format!("`subset` of \"{}\" (members {which:04x})", shard.name);
         self.collective(
             label,
-            Some(Definition::Subset { array: array.id, members: members.into() }),
+            Goal::Define(Definition::Subset { array: array.id, members: members.into() }),
         )?;
         Ok(Subset::new(array.id, id))
     }
@@ -166,7 +166,7 @@ impl<'a> Runtime<'a> {
     pub fn share<T: Message + Sync>(&self, value: T) -> Result<Shared<T>> {
         let id = self.host().next_ids().1;
         let value = Arc::new(SharedValue::of(value)?);
-        self.collective("`share`".into(), Some(Definition::Shared(value)))?;
+        self.collective("`share`".into(), Goal::Define(Definition::Shared(value)))?;
         Ok(Shared::new(id))
     }
 
@@ -248,7 +248,8 @@ impl<'a> Runtime<'a> {
     }
 
     /// Waits for the next result of a reduction made with [`Reduce::to_driver`], over an array or
-    /// a subset. Over no actors, it is the operator's identity. Under `spmd` every rank can read it.
+    /// a subset. Over no actors, it is the operator's identity. Under `spmd` every rank gets
+    /// each result, and keeps it until it reads it.
     pub fn reduced<A, T: Message + Clone, O: Op<T>>(
         &self,
         over: impl Into<Subset<A>>,
@@ -275,16 +276,19 @@ impl<'a> Runtime<'a> {
         Ok(result?.unwrap_or_else(O::identity))
     }
 
-    /// Starts the time loop of every paused actor, after the calls made so far, and does not wait.
+    /// Starts the time loop of every paused actor, after the calls made so far at the normal
+    /// priority, and does not wait for the steps.
     ///
     /// Use it to [`ask`](Self::ask) or read reductions while steps go on, and then call
-    /// [`run`](Self::run). *Collective*; under `spmd` it first waits for quiescence.
+    /// [`run`](Self::run). *Collective*; under `spmd` it first waits until no message is on its way.
     pub fn start(&self) -> Result<()> {
         if self.engine.started().replace(true) {
-            return Ok(());
+            return Err(Error::new(
+                "the actors have been started; call `run` before another `start`",
+            ));
         }
         if self.host().charter.spmd {
-            self.collective("`start` or `run`".into(), None)?;
+            self.collective("`start` or `run`".into(), Goal::Delivery)?;
         }
         if self.rank() == 0 {
             self.host().begin_run()?;
@@ -293,8 +297,8 @@ impl<'a> Runtime<'a> {
         Ok(())
     }
 
-    /// Starts every paused actor, and waits for quiescence: every time loop has ended, and no
-    /// message, timer or outside work is left. *Collective*.
+    /// Starts every paused actor, unless [`start`](Self::start) has, and waits for quiescence: every
+    /// time loop has ended, and no message, timer or outside work is left. *Collective*.
     ///
     /// It returns [`Flow::Sync`] if some actor can be run again, and otherwise [`Flow::Done`].
     /// If nothing can move while an actor still waits, the error says who waits for what.
@@ -303,15 +307,18 @@ impl<'a> Runtime<'a> {
     }
 
     /// Like [`run`](Self::run), and tells `progress` now and then a step that all running actors
-    /// have reached. Under `spmd`, only rank 0 is told.
+    /// have reached. Under `spmd`, only rank 0 is told. The callback can make any call that is
+    /// not collective.
     pub fn run_with(&self, mut progress: impl FnMut(u64)) -> Result<Flow> {
-        self.start()?;
+        if !self.engine.started().get() {
+            self.start()?;
+        }
         let (host, mut told) = (self.host(), self.host().slowest_step());
-        host.begin_collective("`run`".into(), None)?;
+        host.begin_collective("`run`".into(), Goal::Quiescence)?;
         self.engine.run_until(&mut || {
             if host.slowest_step() != told {
                 told = host.slowest_step();
-                progress(told);
+                host.report(|| progress(told));
             }
             host.collective_outcome().is_some()
         })?;
@@ -319,8 +326,8 @@ impl<'a> Runtime<'a> {
         Ok(host.collective_outcome().unwrap_or(Flow::Done))
     }
 
-    pub(crate) fn collective(&self, label: String, what: Option<Definition>) -> Result<()> {
-        self.host().begin_collective(label, what)?;
+    pub(crate) fn collective(&self, label: String, goal: Goal) -> Result<()> {
+        self.host().begin_collective(label, goal)?;
         self.engine.run_until(&mut || self.host().collective_outcome().is_some())
     }
 }

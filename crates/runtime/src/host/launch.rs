@@ -8,7 +8,7 @@ use crate::driver::Engine;
 use crate::registry::Registry;
 use crate::roster::Roster;
 use crate::settings::Settings;
-use crate::worker::{Charter, Definition, Mailbox};
+use crate::worker::{Charter, Definition, Goal, Mailbox};
 use crate::{Error, Result, Runtime, panics};
 use imbrex_net::{Launch, Ring};
 use imbrex_team::{Layout, Machine};
@@ -193,11 +193,12 @@ fn work<T>(
                 None => pump.serve().map(|()| None),
             });
             let value = value.map_err(fail).ok().flatten();
-            let dropped = panics::catch(|| {
+            pump.worker().drop_actors().unwrap_or_else(fail);
+            let freed = panics::catch(|| {
                 pump.worker().shut_down();
                 Ok(())
             });
-            dropped.unwrap_or_else(|error| fail(error.within("dropping an actor")));
+            freed.unwrap_or_else(|error| fail(error.within("dropping a message")));
             value
         },
     );
@@ -211,7 +212,7 @@ fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) 
     let value = panics::catch(|| driver(&runtime))
         .map_err(|error| if spmd { rank(error) } else { error })?;
     if spmd {
-        runtime.collective("the end of its driver".into(), Some(Definition::Barrier))?;
+        runtime.collective("the end of its driver".into(), Goal::Define(Definition::Barrier))?;
     }
     if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.

@@ -1,10 +1,11 @@
 //! The driver's side of a worker: collective calls, quiescence, and noticing a deadlock.
 //!
-//! While a driver waits, the root sends counting waves. A worker answers only at rest: with no
-//! task, no timer and nothing pending outside. From rest, only a message can wake it. If two
-//! waves in a row find the same sums, and as many messages received as sent, then no worker sent
-//! or received anything between its two answers. At the moment between the waves, all were at
-//! rest and no message was on its way, and that lasts. This is Mattern's four-counter method.
+//! While a driver waits, the root sends counting waves. A worker answers only at rest, with no
+//! task to run, and says whether it expects a timer or something from outside. If not, only a
+//! message can wake it. If two waves in a row find nothing expected, the same sums, and as many
+//! messages received as sent, then no worker sent or received anything between its two answers. At
+//! the moment between the waves, all were at rest and no message was on its way, and that lasts.
+//! This is Mattern's four-counter method.
 //!
 //! Quiescence ends a `run`. At any other time, or with an actor still in a step, it is a deadlock.
 
@@ -24,12 +25,26 @@ use std::time::Duration;
 const PAUSE_SHARE: u32 = 64;
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
+/// While timers or outside work are pending, waves are rarer, so that idle workers can sleep.
+const LONGEST_PAUSE_EXPECTING: Duration = Duration::from_millis(100);
+
+/// What a collective call waits for.
+pub(crate) enum Goal {
+    Define(Definition),
+    Quiescence,
+    /// No message is on its way, though timers and outside work may be pending.
+    Delivery,
+}
+
 #[derive(Default)]
 pub(super) struct Conductor {
     /// What this worker's driver waits for, if it has one.
     pub(super) waits_for: Option<Cow<'static, str>>,
-    /// Whether quiescence is what it waits for.
+    /// Whether the counting waves will end that wait, and whether they may overlook timers.
     settling: bool,
+    delivery_only: bool,
+    /// Whether the driver is in a progress callback, in the middle of a collective call.
+    reporting: bool,
     /// How many collective calls it has entered, and how the last one ended.
     calls: u64,
     outcome: Option<Flow>,
@@ -51,6 +66,8 @@ pub(super) struct Schedule {
     due: Option<Time>,
     /// Whether the last wave was sent without a pause, to confirm the one before.
     confirming: bool,
+    /// Whether the last wave found a worker that expects something.
+    expecting: bool,
 }
 
 impl Conductor {
@@ -79,21 +96,38 @@ impl Worker {
         (conductor.settling, conductor.schedule) = (false, Schedule::default());
     }
 
-    /// Enters a collective call, which makes `what`, or else waits for quiescence.
-    pub(crate) fn begin_collective(&self, label: String, what: Option<Definition>) -> Result<()> {
+    /// Enters a collective call.
+    pub(crate) fn begin_collective(&self, label: String, goal: Goal) -> Result<()> {
+        if self.conductor.borrow().reporting {
+            return Err(Error::new(format!(
+                "{label} cannot be called from the progress callback of `run_with`; return `Flow::Sync` from the step, and call it between runs"
+            )));
+        }
         self.begin_wait(label.clone());
         let mut conductor = self.conductor.borrow_mut();
         conductor.calls += 1;
-        (conductor.settling, conductor.outcome) = (what.is_none(), None);
+        (conductor.settling, conductor.outcome) = (!matches!(goal, Goal::Define(_)), None);
+        conductor.delivery_only = matches!(goal, Goal::Delivery);
         let call = conductor.calls;
         drop(conductor);
         self.waves.stir();
-        match what {
-            Some(what) if self.parent.is_none() => {
+        match goal {
+            Goal::Define(what) if self.parent.is_none() => {
                 self.accept_question(Question::Define { call, label, what })
             }
             _ => Ok(()),
         }
+    }
+
+    /// Runs a progress callback, which may wait for replies, and then goes on with the call.
+    pub(crate) fn report(&self, callback: impl FnOnce()) {
+        let mut conductor = self.conductor.borrow_mut();
+        let outer = (conductor.waits_for.clone(), conductor.settling, false);
+        conductor.reporting = true;
+        drop(conductor);
+        callback();
+        let conductor = &mut *self.conductor.borrow_mut();
+        (conductor.waits_for, conductor.settling, conductor.reporting) = outer;
     }
 
     /// How the collective call ended, once it has.
@@ -136,9 +170,12 @@ impl Worker {
             return Ok(None);
         }
         let settling = conductor.settling;
-        let Schedule { since, due, .. } = &mut conductor.schedule;
-        let pause = ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(LONGEST_PAUSE);
-        let due = *due.get_or_insert(now + if settling { pause } else { LONGEST_PAUSE });
+        let Schedule { since, due, expecting, .. } = &mut conductor.schedule;
+        let longest = if *expecting { LONGEST_PAUSE_EXPECTING } else { LONGEST_PAUSE };
+        let pause = ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(longest);
+        let due = *due.get_or_insert(
+            now + if settling && !*expecting { pause } else { pause.max(LONGEST_PAUSE) },
+        );
         if now < due {
             return Ok(Some(due));
         }
@@ -152,7 +189,8 @@ impl Worker {
         let (sent, received) = (self.sent.get(), self.received.get());
         let conductor = self.conductor.borrow();
         let settling = (conductor.settling && conductor.outcome.is_none()).into();
-        let mut tally = Tally { sent, received, settling, ..Tally::default() };
+        let expecting = (self.timers.borrow().next().is_some() || self.outside.get() > 0).into();
+        let mut tally = Tally { sent, received, settling, expecting, ..Tally::default() };
         for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
             tally.running += shard.running.get();
             tally.held += shard.gate.held();
@@ -163,7 +201,11 @@ impl Worker {
 
     pub(super) fn judge_quiet(&self, tally: &Tally) -> Result<()> {
         let mut conductor = self.conductor.borrow_mut();
-        let (sums, balanced) = (Some((tally.sent, tally.received)), tally.sent == tally.received);
+        let drivers = if self.charter.spmd { self.roster.ranks().into() } else { 1 };
+        let overlooked = conductor.delivery_only && tally.settling == drivers;
+        conductor.schedule.expecting = tally.expecting > 0 && !overlooked;
+        let sums = Some((tally.sent, tally.received));
+        let balanced = tally.sent == tally.received && !conductor.schedule.expecting;
         let quiet = balanced && std::mem::replace(&mut conductor.sums, sums) == sums;
         let (run, schedule) = (conductor.runs, &mut conductor.schedule);
         schedule.confirming = balanced && !schedule.confirming;
@@ -175,7 +217,6 @@ impl Worker {
         // What happens next may wake a worker without a message, so these sums prove no more.
         conductor.sums = None;
         drop(conductor);
-        let drivers = if self.charter.spmd { self.roster.ranks().into() } else { 1 };
         if tally.held > 0 {
             self.accept_order(Order::Lift { array: None, run })
         } else if tally.running == 0 && tally.settling == drivers {

@@ -131,8 +131,8 @@ impl Worker {
         let stored = self.stored.get();
         Error::new(format!(
             "the mailbox of worker {} on rank {} holds {waiting} messages, over its limit of {}: \
-             {} calls wait to run, and {stored} inputs, calls and reduction results wait for an \
-             actor to take them; slow the senders down or raise IMBREX_MAILBOX_LIMIT",
+             {} calls wait to run, and {stored} inputs, calls and rounds of reductions wait for an \
+             actor to take or finish them; slow the senders down or raise IMBREX_MAILBOX_LIMIT",
             self.id,
             self.rank,
             self.charter.mailbox_limit,

@@ -54,6 +54,12 @@ impl Element {
         self.stepper.as_ref().is_some_and(|stepper| stepper.phase() == Phase::Inside)
     }
 
+    /// Drops the actor and its loop, either of which may own a reference to this element.
+    pub(super) fn clear(&self) {
+        self.stepper.iter().for_each(|stepper| stepper.release());
+        self.state.replace(Box::new(()));
+    }
+
     pub(super) fn extras(&self) -> RefMut<'_, Extras> {
         RefMut::map(self.extras.borrow_mut(), |extras| &mut **extras.get_or_insert_default())
     }

@@ -23,6 +23,7 @@ mod shard;
 mod timers;
 mod waves;
 
+pub(crate) use conductor::Goal;
 pub(crate) use define::{Definition, Inits};
 pub(crate) use element::Element;
 pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
@@ -33,7 +34,7 @@ use crate::registry::Registry;
 use crate::roster::{Roster, WorkerId};
 use crate::settings::Policy;
 use crate::shared::SharedValue;
-use crate::{Error, Message, Result, Shared};
+use crate::{Error, Message, Result, Shared, panics};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
 use imbrex_net::Frame;
@@ -189,15 +190,9 @@ impl Worker {
             return Ok(None);
         }
         let (timer, pace) = (self.timers.borrow().next(), self.stall_due.get());
-        let next = if timer.is_some() || self.outside.get() > 0 {
-            timer
-        } else if self.answer_at_rest()? {
-            // At the root, the end of a wave may have made more to do.
-            Some(now)
-        } else {
-            self.conduct(now)?
-        };
-        Ok(next.into_iter().chain(pace).min())
+        // At the root, the end of a wave may have made more to do.
+        let wave = if self.answer_at_rest()? { Some(now) } else { self.conduct(now)? };
+        Ok([timer, wave, pace].into_iter().flatten().min())
     }
 
     /// Whether the driver has ended the job.
@@ -205,14 +200,26 @@ impl Worker {
         self.stopped.get()
     }
 
-    /// Drops every actor. They refer to the worker, so it is not freed without this.
+    /// Ends the actors' part in the job, and runs their destructors.
+    pub(crate) fn drop_actors(&self) -> Result<()> {
+        self.ending.set(true);
+        let dropped = panics::catch(|| {
+            for shard in self.shards.borrow().iter() {
+                shard.elements().iter().for_each(|element| element.clear());
+            }
+            self.locals.take();
+            Ok(())
+        });
+        dropped.map_err(|error| error.within("dropping an actor"))
+    }
+
+    /// Drops all that refers to the worker, which is not freed without this.
     pub(crate) fn shut_down(&self) {
         self.shards.take().iter().for_each(|shard| shard.clear());
         self.ready.take();
         self.casts.take();
         self.reductions.take();
         self.timers.take();
-        self.locals.take();
         self.post.clear();
         self.mailbox.close();
     }

@@ -105,7 +105,6 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let home = shard.shape.home(target.ordinal, &self.roster);
-        self.sent.add(1);
         if self.siblings.contains(&home) {
             self.hand(home, Mail::Call { target, priority, letter: smallbox!(letter) });
         } else {
@@ -116,6 +115,8 @@ impl Worker {
             parcel.put(&letter).map_err(Error::wire::<L>)?;
             self.transmit(home, Lane::Data(priority), parcel);
         }
+        // Only now, since a message that could not be encoded will never be received.
+        self.sent.add(1);
         Ok(())
     }
 
@@ -144,7 +145,6 @@ impl Worker {
             return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
         }
         let home = shard.shape.home(ordinal, &self.roster);
-        self.sent.add(1);
         if self.siblings.contains(&home) {
             self.hand(home, Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) });
         } else {
@@ -154,17 +154,19 @@ impl Worker {
             let parcel = Parcel::of(&(head, &value)).map_err(Error::wire::<T>)?;
             self.transmit(home, Lane::Data(priority), parcel);
         }
+        self.sent.add(1);
         Ok(())
     }
 
     /// Sends a note to any worker, this one included. It is never taken in before this returns.
     pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
-        self.sent.add(note.is_counted().into());
+        let counted = note.is_counted();
         if self.siblings.contains(&to) {
             self.hand(to, Mail::Note(Box::new(note)));
         } else {
             self.transmit(to, lane, Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?);
         }
+        self.sent.add(counted.into());
         Ok(())
     }
 

@@ -161,13 +161,17 @@ impl Worker {
         let owed = self.shard(id.array)?.group(id.subset)?.below;
         let mut channels = self.reductions.borrow_mut();
         let open = &mut channel(&mut channels, id, tag)?.open;
-        let round = open.entry(number).or_default();
+        let round = open.entry(number).or_insert_with(|| {
+            self.stored.add(1);
+            Round::default()
+        });
         round.count += count;
         add(round)?;
         if round.count < owed {
             return Ok(());
         }
         let Round { count, local, mut parts } = open.remove(&number).unwrap_or_default();
+        self.stored.add(-1);
         drop(channels);
         if let Some(local) = local {
             parts = vec![local.merge(parts)?];

@@ -151,8 +151,7 @@ impl Shard {
     }
 
     pub(super) fn clear(&self) {
-        let residents = self.residents.take();
-        residents.elements.iter().flat_map(|element| &element.stepper).for_each(|s| s.release());
+        self.residents.take();
         self.groups.take();
         self.trays.iter().for_each(|tray| tray.clear());
         self.gate.clear();

@@ -19,7 +19,7 @@ pub(crate) enum Question {
     /// Answered once the thing exists here; see `define`. `call` numbers the drivers' collective
     /// calls, and `label` describes this one.
     Define { call: u64, label: String, what: Definition },
-    /// Answered at once, and then no actor runs again. So when it is back, none can still fail.
+    /// Answered once the actors are dropped. So when it is back, none can still fail.
     End,
     /// Answered at rest, with counts of messages; see `conductor`.
     Quiet,
@@ -75,6 +75,8 @@ pub(crate) struct Tally {
     pub(super) running: u64,
     pub(super) held: u64,
     pub(super) paused: u64,
+    /// Workers that a timer or something outside will wake.
+    pub(super) expecting: u64,
     /// Drivers that wait for quiescence.
     pub(super) settling: u64,
     /// The lowest step of a running actor.
@@ -90,6 +92,7 @@ impl Tally {
         self.running += other.running;
         self.held += other.held;
         self.paused += other.paused;
+        self.expecting += other.expecting;
         self.settling += other.settling;
         self.floor = self.floor.into_iter().chain(other.floor).min();
         self.findings.merge(other.findings);
@@ -187,7 +190,7 @@ impl Worker {
             Question::Define { call, label, what } => self.answer_define(*call, label, what)?,
             Question::Pace { array, run, .. } => self.answer_pace(&*self.shard(*array)?, *run),
             Question::End => {
-                self.ending.set(true);
+                self.drop_actors()?;
                 Some(Tally::default())
             }
             Question::Quiet | Question::Explain => None,
