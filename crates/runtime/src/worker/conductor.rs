@@ -170,26 +170,34 @@ impl Worker {
             return Ok(None);
         }
         let settling = conductor.settling;
+        // A patient wave that outlived its wait would block a later wait for delivery alone.
+        let patient = !self.charter.spmd || (settling && !conductor.delivery_only);
         let Schedule { since, due, expecting, .. } = &mut conductor.schedule;
-        let longest = if *expecting { LONGEST_PAUSE_EXPECTING } else { LONGEST_PAUSE };
-        let pause = ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(longest);
-        let due = *due.get_or_insert(
-            now + if settling && !*expecting { pause } else { pause.max(LONGEST_PAUSE) },
-        );
+        let pause = match (settling, *expecting) {
+            (true, _) => ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(LONGEST_PAUSE),
+            (false, false) => LONGEST_PAUSE,
+            (false, true) => LONGEST_PAUSE_EXPECTING,
+        };
+        let due = *due.get_or_insert(now + pause);
         if now < due {
             return Ok(Some(due));
         }
         conductor.in_flight = true;
         drop(conductor);
-        self.accept_question(Question::Quiet)?;
+        self.accept_question(Question::Quiet { patient })?;
         Ok(Some(now))
+    }
+
+    /// Whether a timer or something outside will wake this worker.
+    pub(super) fn is_expecting(&self) -> bool {
+        self.timers.borrow().next().is_some() || self.outside.get() > 0
     }
 
     pub(super) fn answer_quiet(&self) -> Tally {
         let (sent, received) = (self.sent.get(), self.received.get());
         let conductor = self.conductor.borrow();
         let settling = (conductor.settling && conductor.outcome.is_none()).into();
-        let expecting = (self.timers.borrow().next().is_some() || self.outside.get() > 0).into();
+        let expecting = self.is_expecting().into();
         let mut tally = Tally { sent, received, settling, expecting, ..Tally::default() };
         for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
             tally.running += shard.running.get();

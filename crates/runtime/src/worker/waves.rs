@@ -21,8 +21,9 @@ pub(crate) enum Question {
     Define { call: u64, label: String, what: Definition },
     /// Answered once the actors are dropped. So when it is back, none can still fail.
     End,
-    /// Answered at rest, with counts of messages; see `conductor`.
-    Quiet,
+    /// Answered at rest, with counts of messages; see `conductor`. A `patient` wave also waits for
+    /// timers and outside work, so that idle workers are not woken by one wave after another.
+    Quiet { patient: bool },
     /// Answered at rest, with what the actors wait for; see `diagnosis`.
     Explain,
     /// Answered when no actor of the array is running below step `target`; see `pace`.
@@ -41,7 +42,7 @@ impl Question {
     pub(super) fn topic(&self) -> Topic {
         match self {
             Self::Define { .. } | Self::End => Topic::Define,
-            Self::Quiet | Self::Explain => Topic::Rest,
+            Self::Quiet { .. } | Self::Explain => Topic::Rest,
             Self::Pace { array, .. } => Topic::Pace(*array),
         }
     }
@@ -193,7 +194,7 @@ impl Worker {
                 self.drop_actors()?;
                 Some(Tally::default())
             }
-            Question::Quiet | Question::Explain => None,
+            Question::Quiet { .. } | Question::Explain => None,
         };
         if let Some(own) = own {
             wave.tally.add(own);
@@ -209,7 +210,11 @@ impl Worker {
     /// Answers the wave that waits for rest, if it can. The own answer comes last, so it is the freshest.
     #[inline]
     pub(super) fn answer_at_rest(&self) -> Result<bool> {
-        let is_due = |wave: &Wave| wave.owed == 0 && wave.question.topic() == Topic::Rest;
+        let is_due = |wave: &Wave| match wave.question {
+            Question::Quiet { patient } => wave.owed == 0 && !(patient && self.is_expecting()),
+            Question::Explain => wave.owed == 0,
+            _ => false,
+        };
         let Some(due) = self.waves.open.borrow().iter().position(is_due) else { return Ok(false) };
         let mut wave = self.waves.open.borrow_mut().remove(due);
         wave.tally.add(match wave.question {
@@ -231,7 +236,7 @@ impl Worker {
         match question {
             Question::Define { .. } => self.release_drivers(Flow::Continue),
             Question::End => self.accept_order(Order::Stop),
-            Question::Quiet => self.judge_quiet(&tally),
+            Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),
             Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
         }
