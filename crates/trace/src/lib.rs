@@ -1,0 +1,7 @@
+//! What a traced imbrex job records, and the file that it writes.
+//!
+//! This crate is a part of `imbrex`, which re-exports what programs need.
+
+mod record;
+
+pub use record::{Actor, Cause, Job, MessageId, Record, Residents, Track, Traffic, Via};
