@@ -21,7 +21,7 @@ use std::time::Duration;
 /// with an error when the actor's code returns or waits.
 pub struct Cx<A> {
     pub(crate) element: Rc<Element>,
-    priority: Priority,
+    pub(crate) priority: Priority,
     actor: PhantomData<fn() -> A>,
 }
 

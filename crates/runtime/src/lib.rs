@@ -18,6 +18,7 @@ mod panics;
 mod reduce;
 mod registry;
 mod roster;
+mod runs;
 mod settings;
 mod shared;
 mod site;

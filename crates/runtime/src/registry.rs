@@ -1,9 +1,11 @@
 //! The kinds of actor that a program declares, and how to reach their code from a message.
 
 use crate::letter::{AnyTray, Ask, Fetch, Letter, Tell, Tray};
+use crate::runs::Run;
 use crate::step::{StepLoop, step_loop};
 use crate::worker::Element;
 use crate::{Actor, Error, Handle, Message, Result, Site, Step};
+use bytemuck::Pod;
 use imbrex_core::wire::Parcel;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
@@ -50,6 +52,14 @@ impl<A: Actor> Kind<A> {
         A: Handle<M>,
     {
         self.route::<Tell<M>>().route::<Ask<M>>()
+    }
+
+    /// Like [`handles`](Self::handles), and they take [`Cx::call_each`](crate::Cx::call_each) too.
+    pub fn handles_each<M: Message + Pod>(self) -> Self
+    where
+        A: Handle<M>,
+    {
+        self.handles::<M>().route::<Run<M>>()
     }
 
     /// Its actors can be copied to another rank, as [`Runtime::fetch`](crate::Runtime::fetch) does.
