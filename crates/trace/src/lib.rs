@@ -2,6 +2,9 @@
 //!
 //! This crate is a part of `imbrex`, which re-exports what programs need.
 
+mod label;
 mod record;
+mod writer;
 
 pub use record::{Actor, Cause, Job, MessageId, Record, Residents, Track, Traffic, Via};
+pub use writer::{VERSION, Writer};
