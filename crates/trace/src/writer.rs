@@ -68,8 +68,8 @@ struct Context {
     /// The track's names and its arrays' names, escaped and without quotes.
     names: Vec<String>,
     arrays: Vec<String>,
-    /// When each task began.
-    begins: FxHashMap<u32, u64>,
+    /// When each task began and ended.
+    tasks: FxHashMap<u32, (u64, u64)>,
     /// The messages whose arrow has its end.
     taken: FxHashSet<MessageId>,
 }
@@ -162,9 +162,16 @@ impl<W: Write> Writer<W> {
             }
             Record::Send { task, at, number, to, via, bytes, priority } => {
                 let message = MessageId { worker: cx.worker, number };
-                put!(text, open("s"), At(at), Named("m", "message"), message);
+                // An arrow that left as its task ended would bind to the next slice.
+                let last =
+                    cx.tasks.get(&task).map(|&(begin, end)| end.saturating_sub(1).max(begin));
+                let drawn = last.map_or(at, |last| at.min(last));
+                put!(text, open("s"), At(drawn), Named("m", "message"), message);
                 put!(text, r#","args":{"task":"#, task, r#","to":"#, to);
                 put!(text, r#","via":""#, via.label(), "\"");
+                if drawn != at {
+                    put!(text, r#","later":"#, Micros(at - drawn));
+                }
                 if bytes != 0 {
                     put!(text, r#","bytes":"#, bytes);
                 }
@@ -178,8 +185,8 @@ impl<W: Write> Writer<W> {
                 put!(text, message, "}");
             }
             Record::Take { task, message } => {
-                match cx.begins.get(&task) {
-                    Some(&begin) if cx.taken.insert(message) => {
+                match cx.tasks.get(&task) {
+                    Some(&(begin, _)) if cx.taken.insert(message) => {
                         put!(text, open("f"), At(begin), Named("m", "message"), r#","bp":"e""#);
                     }
                     _ => put!(text, open("M"), r#","name":"imbrex_take""#),
@@ -220,8 +227,8 @@ impl Context {
         let escape = |name: &String| {
             serde_json::to_string(name).map(|quoted| quoted[1..quoted.len() - 1].to_owned())
         };
-        let begins = track.records.iter().filter_map(|record| match *record {
-            Record::Task { task, begin, .. } => Some((task, begin)),
+        let tasks = track.records.iter().filter_map(|record| match *record {
+            Record::Task { task, begin, end, .. } => Some((task, (begin, end))),
             _ => None,
         });
         Ok(Self {
@@ -230,7 +237,7 @@ impl Context {
             thread,
             names: track.names.iter().map(escape).collect::<Result<_, _>>()?,
             arrays: track.arrays.iter().map(|a| escape(&a.name)).collect::<Result<_, _>>()?,
-            begins: begins.collect(),
+            tasks: tasks.collect(),
             taken: FxHashSet::default(),
         })
     }
