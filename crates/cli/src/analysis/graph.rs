@@ -1,0 +1,249 @@
+//! The task graph: tasks, the messages between them, and when each message could first be used.
+//!
+//! A full or cut-off trace names tasks and messages that it does not hold. Such links are `None`.
+
+use std::collections::BTreeMap;
+
+use imbrex_trace::{Actor, Cause, MessageId, Record, Track, Via};
+use rustc_hash::FxHashMap;
+
+use super::{Stretches, median};
+use crate::read::Trace;
+
+pub(crate) struct Graph {
+    /// Track after track, each in order of beginning.
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) messages: Vec<Message>,
+    /// One for each of the trace's tracks.
+    pub(crate) workers: Vec<Worker>,
+    /// The first and the last moment in the trace.
+    pub(crate) begin: u64,
+    pub(crate) end: u64,
+    /// The last moment up to which no worker lacks records.
+    pub(crate) horizon: u64,
+    /// A task and a message that it took, in order of task.
+    takes: Vec<(usize, Option<usize>)>,
+}
+
+pub(crate) struct Task {
+    pub(crate) track: usize,
+    pub(crate) begin: u64,
+    pub(crate) end: u64,
+    pub(crate) cause: Cause,
+    pub(crate) name: u32,
+    pub(crate) actor: Option<Actor>,
+    pub(crate) step: u64,
+    /// The task that held the worker before this one. Relays hold nothing.
+    pub(crate) after_on_worker: Option<usize>,
+    /// The same actor's task before this one.
+    pub(crate) after_on_actor: Option<usize>,
+    number: u32,
+}
+
+pub(crate) struct Message {
+    /// The task that sent it.
+    pub(crate) sender: Option<usize>,
+    /// The tracks at its two ends.
+    pub(crate) from: usize,
+    pub(crate) to: Option<usize>,
+    pub(crate) sent: u64,
+    /// When it reached its worker, which may be before a busy worker took it in.
+    pub(crate) landed: Option<u64>,
+    pub(crate) bytes: u64,
+    pub(crate) via: Via,
+    /// Whether it went to another rank.
+    pub(crate) remote: bool,
+}
+
+pub(crate) struct Worker {
+    /// When it ran tasks.
+    pub(crate) busy: Stretches,
+    /// The moment up to which its records are whole.
+    pub(crate) until: u64,
+    idle: Stretches,
+}
+
+impl Graph {
+    pub(crate) fn new(trace: &Trace) -> Self {
+        let records = trace.tracks.iter().flat_map(|track| &track.records).filter_map(stretch);
+        let foreign = trace.foreign.threads.iter().flat_map(|thread| &thread.slices);
+        let (begin, last) = records
+            .chain(foreign.map(|&(begin, end, _)| (begin, end)))
+            .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
+            .unwrap_or_default();
+        let end = trace.tracks.iter().map(|track| track.ended).fold(last, u64::max);
+        let (tasks, messages, workers, takes) = Default::default();
+        let mut graph = Self { tasks, messages, workers, takes, begin, end, horizon: end };
+        for (position, track) in trace.tracks.iter().enumerate() {
+            graph.add_worker(position, track, trace.partial.contains(&track.worker));
+        }
+        graph.chain_actors();
+        graph.link(&trace.tracks);
+        graph.land();
+        graph
+    }
+
+    /// The messages that `task` took.
+    pub(crate) fn taken(&self, task: usize) -> impl Iterator<Item = Option<&Message>> {
+        let takes = &self.takes[self.takes.partition_point(|take| take.0 < task)..];
+        takes
+            .iter()
+            .take_while(move |take| take.0 == task)
+            .map(|take| Some(&self.messages[take.1?]))
+    }
+
+    fn add_worker(&mut self, position: usize, track: &Track, partial: bool) {
+        let first = self.tasks.len();
+        let (mut idle, mut last) = (Vec::new(), self.begin);
+        for record in &track.records {
+            last = stretch(record).map_or(last, |(_, end)| last.max(end));
+            match *record {
+                Record::Task { task, begin, end, cause, name, actor, step } => {
+                    self.tasks.push(Task {
+                        track: position,
+                        begin,
+                        end,
+                        cause,
+                        name,
+                        actor,
+                        step,
+                        after_on_worker: None,
+                        after_on_actor: None,
+                        number: task,
+                    });
+                }
+                Record::Idle { begin, end } => idle.push((begin, end)),
+                _ => {}
+            }
+        }
+        let tasks = &mut self.tasks[first..];
+        tasks.sort_by_key(|task| (task.begin, task.number));
+        let mut holder = None;
+        for (offset, task) in tasks.iter_mut().enumerate() {
+            task.after_on_worker = holder;
+            if task.cause != Cause::Relay {
+                holder = Some(first + offset);
+            }
+        }
+        let until = match track.full_at {
+            _ if partial => last,
+            Some(full) => full.clamp(last, self.end),
+            None => self.end,
+        };
+        if until > self.begin {
+            self.horizon = self.horizon.min(until);
+        }
+        let busy = Stretches::union(tasks.iter().map(|task| (task.begin, task.end)).collect());
+        self.workers.push(Worker { busy, until, idle: Stretches::union(idle) });
+    }
+
+    /// Goes by time, not by track, as an actor may move.
+    fn chain_actors(&mut self) {
+        let mut order: Vec<usize> = (0..self.tasks.len()).collect();
+        order.sort_by_key(|&task| self.tasks[task].begin);
+        let mut latest = FxHashMap::default();
+        for position in order {
+            let task = &mut self.tasks[position];
+            if let Some(actor) = task.actor.filter(|_| task.cause != Cause::Relay) {
+                task.after_on_actor = latest.insert(actor, position);
+            }
+        }
+    }
+
+    fn link(&mut self, tracks: &[Track]) {
+        let tasks = self.tasks.iter().enumerate();
+        let tasks: FxHashMap<_, _> = tasks.map(|(at, t)| ((t.track, t.number), at)).collect();
+        let records = || {
+            let tracks = tracks.iter().enumerate();
+            tracks.flat_map(|(at, track)| track.records.iter().map(move |record| (at, *record)))
+        };
+        let mut by_id = FxHashMap::default();
+        for (from, record) in records() {
+            if let Record::Send { task, at, number, to, via, bytes, .. } = record {
+                let to = tracks.binary_search_by_key(&to, |track| track.worker).ok();
+                by_id
+                    .insert(MessageId { worker: tracks[from].worker, number }, self.messages.len());
+                self.messages.push(Message {
+                    sender: tasks.get(&(from, task)).copied(),
+                    from,
+                    to,
+                    sent: at,
+                    landed: None,
+                    bytes,
+                    via,
+                    remote: to.map_or(bytes > 0, |to| tracks[to].rank != tracks[from].rank),
+                });
+            }
+        }
+        for (track, record) in records() {
+            match record {
+                Record::Arrive { at, message } => {
+                    if let Some(&message) = by_id.get(&message) {
+                        self.messages[message].landed = Some(at);
+                    }
+                }
+                Record::Take { task, message } => {
+                    let message = by_id.get(&message).copied();
+                    self.takes.extend(tasks.get(&(track, task)).map(|&task| (task, message)));
+                }
+                _ => {}
+            }
+        }
+        self.takes.sort();
+    }
+
+    /// Moves late arrivals back to when the messages most likely landed.
+    ///
+    /// An idle worker notices a message at once, which gives true flight times. A message that
+    /// found its worker busy is given the median of those for the nearest size. It landed no
+    /// sooner than the worker was last idle, and no later than the task that hid it ended.
+    fn land(&mut self) {
+        let class = |message: &Message| (message.remote, message.bytes.max(1).ilog2());
+        let mut prompt = BTreeMap::<_, Vec<u64>>::new();
+        let mut late = Vec::new();
+        for (position, message) in self.messages.iter().enumerate() {
+            let (Some(to), Some(arrived)) = (message.to, message.landed) else { continue };
+            let worker = &self.workers[to];
+            let (idle_from, idle_to) = worker.idle.before(arrived).unwrap_or_default();
+            match worker.busy.before(arrived) {
+                Some((_, busy_to)) if busy_to > idle_from => {
+                    late.push((position, idle_to, busy_to.min(arrived)));
+                }
+                _ if message.via == Via::Timer => {}
+                _ => {
+                    let flight = arrived.saturating_sub(message.sent);
+                    prompt.entry(class(message)).or_default().push(flight);
+                }
+            }
+        }
+        let typical: Vec<_> =
+            prompt.into_iter().map(|(class, mut flights)| (class, median(&mut flights))).collect();
+        for (position, earliest, latest) in late {
+            let message = &mut self.messages[position];
+            let (remote, size) = class(message);
+            let flight = typical
+                .iter()
+                .filter(|(class, _)| class.0 == remote && message.via != Via::Timer)
+                .min_by_key(|(class, _)| class.1.abs_diff(size))
+                .and_then(|&(_, flight)| flight);
+            let guess = flight.map_or(latest, |flight| message.sent.saturating_add(flight));
+            // One that was sent after that task ended was not kept waiting by it.
+            if message.sent <= latest {
+                message.landed = Some(guess.max(earliest).min(latest));
+            }
+        }
+    }
+}
+
+fn stretch(record: &Record) -> Option<(u64, u64)> {
+    match *record {
+        Record::Task { begin, end, .. }
+        | Record::Idle { begin, end }
+        | Record::Team { begin, end, .. }
+        | Record::Span { begin, end, .. } => Some((begin, end)),
+        Record::Send { at, .. } | Record::Arrive { at, .. } | Record::Layout { at, .. } => {
+            Some((at, at))
+        }
+        Record::Take { .. } => None,
+    }
+}

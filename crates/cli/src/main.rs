@@ -1,0 +1,37 @@
+//! The `imbrex` command.
+
+mod analysis;
+mod console;
+mod page;
+mod read;
+mod report;
+#[cfg(test)]
+#[path = "../tests/common/mod.rs"]
+mod sample;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Tools for programs that run on imbrex.
+#[derive(Parser)]
+#[command(name = "imbrex", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Explains where a traced run's time went, and what to change
+    Report(report::Flags),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        None => console::print(&Cli::command().render_help().to_string()),
+        Some(Command::Report(flags)) => report::run(&flags),
+    };
+    outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,141 @@
+//! `imbrex report` as a user runs it.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use common::{MS, Sample, US};
+use serde_json::Value;
+
+fn command(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_imbrex"));
+    command.current_dir(folder).args(args);
+    command
+}
+
+fn imbrex(folder: &Path, args: &[&str]) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } = command(folder, args).output().unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+/// The figures, the page and the warnings for a trace.
+fn report(trace: &[u8]) -> (Value, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("t"), trace).unwrap();
+    let (status, out, err) = imbrex(folder.path(), &["report", "t", "--html", "p", "--json"]);
+    assert_eq!(status, Some(0), "{err}");
+    (out.parse().unwrap(), fs::read_to_string(folder.path().join("p")).unwrap(), err)
+}
+
+fn plot_data(page: &str) -> Value {
+    page.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0.parse().unwrap()
+}
+
+fn sum(values: &Value) -> u64 {
+    values.as_array().unwrap().iter().map(|value| value.as_u64().unwrap()).sum()
+}
+
+#[test]
+fn it_gives_the_figures_and_the_page() {
+    let trace = Sample::ring(3, 2, 5, MS, 4 * MS).bytes();
+    let (figures, page, warnings) = report(&trace);
+    assert_eq!(figures["overlap"], 0.25);
+    assert_eq!((&figures["messages"], &figures["bytes"]), (&12.into(), &48_000.into()));
+    assert_eq!((&figures["complete"], &figures["basis"]), (&true.into(), &"simulated".into()));
+    assert!(page.contains("2 actors per core is too few") && warnings.is_empty());
+    let data = plot_data(&page);
+    assert_eq!(data["matrix"]["messages"], serde_json::json!([0, 4, 0, 0, 0, 4, 4, 0, 0]));
+    assert_eq!(
+        (sum(&data["injection"]), &data["injection"][12_000 / 22]),
+        (48_000, &12_000.into())
+    );
+    assert_eq!(report(&trace).1, page);
+    assert_eq!(report(&Sample::everything("u").bytes()).0["basis"], "measured on an emulated link");
+    assert_eq!(report(&Sample::ring(1, 2, 5, MS, 0).bytes()).0["overlap"], 0.0);
+}
+
+#[test]
+fn it_prints_help_and_a_summary_even_to_a_closed_pipe() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let summary = ["report", "version-1.json"];
+    for (args, expected) in
+        [(&[][..], "Usage"), (&["report", "--help"], "--html"), (&summary, "too few")]
+    {
+        let (status, out, _) = imbrex(&folder, args);
+        assert!(status == Some(0) && out.contains(expected), "{args:?}: {out}");
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let closed = command(&folder, args).stdout(writer).output().unwrap();
+        assert!(closed.status.success() && closed.stderr.is_empty(), "{closed:?}");
+    }
+}
+
+#[test]
+fn cut_off_and_foreign_files_are_shown_with_a_warning() {
+    let whole = Sample::ring(4, 2, 5, MS, 4 * MS).bytes();
+    let (figures, page, warnings) = report(&whole[..whole.len() * 2 / 3]);
+    assert!(warnings.contains("is cut off") && page.contains("lacks 1 wholly and 1 in part"));
+    assert_eq!((&figures["complete"], &figures["overlap"]), (&false.into(), &0.25.into()));
+    let (figures, page, warnings) = report(br#"[{"ph":"X","name":"paint","ts":5,"dur":2}]"#);
+    assert!(warnings.contains("not written by imbrex") && page.contains("\"paint\""));
+    assert_eq!((&figures["foreign"], &figures["seconds"]), (&true.into(), &2e-6.into()));
+}
+
+#[test]
+fn bad_input_names_the_cause_and_spoils_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let good = String::from_utf8(Sample::everything("u").bytes()).unwrap();
+    let newer = good.replace("\"version\":1", "\"version\":2");
+    let files: [(_, &[u8]); 7] = [
+        ("good", good.as_bytes()),
+        ("newer", newer.as_bytes()),
+        ("empty", b""),
+        ("packed", b"\x1f\x8b\x08\0"),
+        ("table", b"a,b\n1,2\n"),
+        ("object", b"{\"seconds\": 1}"),
+        ("list", b"[1, {\"a\": 2}]"),
+    ];
+    files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+    fs::hard_link(folder.join("good"), folder.join("alias")).unwrap();
+    for (trace, out, cause) in [
+        ("newer", "p", "version 2"),
+        ("empty", "p", "is empty"),
+        ("packed", "p", "gunzip"),
+        ("table", "good", "not JSON"),
+        ("object", "p", "no trace events"),
+        ("list", "p", "no trace events"),
+        (".", "p", "directory"),
+        ("absent", "p", "cannot open"),
+        ("good", "./good", "the trace itself"),
+        ("good", "alias", "the trace itself"),
+        ("good", ".", "directory"),
+        ("good", "no/p", "does not exist"),
+    ] {
+        let (status, printed, error) = imbrex(folder, &["report", trace, "--html", out, "--json"]);
+        assert!(
+            status == Some(2) && printed.is_empty() && error.contains(cause),
+            "{trace}: {error}"
+        );
+    }
+    assert!(!folder.join("p").exists());
+    assert_eq!(fs::read_to_string(folder.join("good")).unwrap(), good);
+}
+
+#[test]
+fn the_page_stays_small_and_loses_no_task_or_byte() {
+    let (figures, page, _) = report(&Sample::ring(3000, 2, 3, MS, 4 * MS).bytes());
+    let data = plot_data(&page);
+    assert!(page.len() < 2_000_000, "{}", page.len());
+    assert!(data["timeline"]["lanes"].as_array().unwrap().len() <= 65);
+    assert_eq!(sum(&data["matrix"]["bytes"]), figures["bytes"]);
+
+    let (figures, page, _) = report(&Sample::ring(2, 50, 1000, 20 * US, US).bytes());
+    assert!(page.len() < 2_000_000, "{}", page.len());
+    let data = plot_data(&page);
+    let cores = &data["timeline"]["lanes"].as_array().unwrap()[1..];
+    let blocks = cores.iter().flat_map(|lane| lane["blocks"].as_array().unwrap());
+    assert_eq!(blocks.map(|block| block[5].as_u64().unwrap()).sum::<u64>(), figures["tasks"]);
+}
