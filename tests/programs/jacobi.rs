@@ -41,6 +41,18 @@ fn every_layout_gives_the_serial_checksum() {
 }
 
 #[test]
+fn every_policy_and_way_of_sharing_cores_gives_the_serial_checksum() {
+    let policies = ["stagger", "aggregate", "stagger,aggregate", "remote-first,stagger,aggregate"];
+    for (policy, threads) in policies.into_iter().zip([0, 1, 2, 0]) {
+        for rest in ["SPREAD=auto WORKERS=4", "WORKERS=2 SPREAD=2 LINK=bandwidth=90MB/s,ranks-per-node=2"] {
+            let layout = format!("RANKS=3 POLICY={policy} COMM_THREADS={threads} {rest}");
+            check(run("jacobi --blocks 5").with(&layout), 150, 60, &layout);
+        }
+    }
+    check(run("jacobi --blocks 1").with("SPREAD=auto"), 701, 400, "one block, many trials");
+}
+
+#[test]
 fn large_blocks_are_spread_without_changing_a_bit() {
     for layout in ["WORKERS=1 SPREAD=2", "WORKERS=1 SPREAD=3", "RANKS=2 WORKERS=1 SPREAD=4"] {
         check(run("jacobi --blocks 2").with(layout), 701, 6, layout);

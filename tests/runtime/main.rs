@@ -13,6 +13,7 @@ mod calls;
 mod driver;
 mod failures;
 mod faults;
+mod floods;
 #[cfg(target_os = "linux")]
 mod machine;
 mod mistakes;
@@ -27,6 +28,7 @@ mod spread;
 mod steps;
 #[cfg(feature = "tokio")]
 mod tokio_bridge;
+mod watch;
 
 /// What each `mpirun` goes through.
 const CASES: &[&[harness::Case]] = &[
@@ -34,6 +36,7 @@ const CASES: &[&[harness::Case]] = &[
     calls::CASES,
     driver::CASES,
     faults::CASES,
+floods::CASES,
     order::CASES,
     outside::CASES,
     pace::CASES,
@@ -44,6 +47,7 @@ const CASES: &[&[harness::Case]] = &[
     steps::CASES,
     #[cfg(feature = "tokio")]
     tokio_bridge::CASES,
+watch::CASES,
 ];
 
 mod every_case_under_mpi {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod console;
+mod doctor;
 mod page;
 mod read;
 mod report;
@@ -24,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Shows the cores, MPI and GPUs, the layout that a run would get, and what is wrong with it
+    Doctor(doctor::Flags),
     /// Explains where a traced run's time went, and what to change
     Report(report::Flags),
 }
@@ -31,7 +34,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         None => console::print(&Cli::command().render_help().to_string()),
-        Some(Command::Report(flags)) => report::run(&flags),
+        Some(Command::Doctor(flags)) => doctor::run(&flags),
+Some(Command::Report(flags)) => report::run(&flags),
     };
     outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)
 }

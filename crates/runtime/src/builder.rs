@@ -2,8 +2,10 @@
 
 use crate::host::{self, Program};
 use crate::registry::{KindEntry, Registry};
-use crate::settings::Settings;
+use crate::settings::{Settings, TRACE};
 use crate::{Kind, Result, Runtime};
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
@@ -15,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 #[must_use]
 pub struct Builder {
     kinds: Vec<KindEntry>,
-    given: Vec<(&'static str, String)>,
+    given: Vec<(&'static str, OsString)>,
 }
 
 impl Builder {
@@ -31,7 +33,7 @@ impl Builder {
     }
 
     fn set(mut self, name: &'static str, value: impl ToString) -> Self {
-        self.given.push((name, value.to_string()));
+        self.given.push((name, value.to_string().into()));
         self
     }
 
@@ -51,12 +53,35 @@ impl Builder {
         self.set("IMBREX_SPREAD", cores)
     }
 
+    /// `IMBREX_SPREAD=auto`: every core is a scheduler, and the job finds out while it runs how they
+    /// best share the loops of [`Team`](crate::Team).
+    pub fn spread_auto(self) -> Self {
+        self.set("IMBREX_SPREAD", "auto")
+    }
+
+    /// `IMBREX_COMM_THREADS`: threads per rank that only drive the network. With 0, the default,
+    /// the workers do it.
+    pub fn comm_threads(self, threads: usize) -> Self {
+        self.set("IMBREX_COMM_THREADS", threads)
+    }
+
+    /// `IMBREX_TRACE`: the one file that a trace of all ranks is written to when the job ends.
+    pub fn trace(mut self, path: impl AsRef<Path>) -> Self {
+        self.given.push((TRACE, path.as_ref().into()));
+        self
+    }
+
+    /// `IMBREX_TRACE_LIMIT`: the most records that a worker keeps. The default is 1,000,000.
+    pub fn trace_limit(self, records: usize) -> Self {
+        self.set("IMBREX_TRACE_LIMIT", records)
+    }
+
     /// `IMBREX_LINK`: slows the link between ranks, as in `"latency=50us,bandwidth=1GB/s"`.
     pub fn link(self, link: &str) -> Self {
         self.set("IMBREX_LINK", link)
     }
 
-    /// `IMBREX_POLICY`: `"none"` or `"remote-first"`, which is the default.
+    /// `IMBREX_POLICY`: `"none"`, or any of `"remote-first,stagger,aggregate"`. All are on by default.
     pub fn policy(self, policy: &str) -> Self {
         self.set("IMBREX_POLICY", policy)
     }

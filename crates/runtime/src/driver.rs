@@ -3,13 +3,14 @@
 use crate::array::Ordinal;
 use crate::letter::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
 use crate::shared::SharedValue;
-use crate::worker::{Definition, Goal, Inits, Worker};
+use crate::worker::{Definition, Goal, Inits, Settle, Worker};
 use crate::{
     Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared,
     Subset,
 };
 use imbrex_core::Priority;
 use imbrex_core::wire::Parcel;
+use imbrex_trace::Cause;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -241,7 +242,7 @@ impl<'a> Runtime<'a> {
             Ok(arrived.borrow().len() == count)
         })))?;
         self.host().begin_wait(what);
-        self.engine.run_until(&mut || replies.borrow().len() == count)?;
+        self.wait(Cause::Driver, &mut || replies.borrow().len() == count)?;
         let mut replies = replies.take();
         replies.sort_unstable_by_key(|(ordinal, _)| *ordinal);
         Ok(replies.into_iter().map(|(_, reply)| reply).collect())
@@ -267,8 +268,8 @@ impl<'a> Runtime<'a> {
         }
         self.host().begin_wait(format!("`reduced` for reduction \"{name}\""));
         let mut result = Ok(None);
-        self.engine.run_until(&mut || {
-            if matches!(result, Ok(None)) {
+        self.wait(Cause::Driver, &mut || {
+ if matches!(result, Ok(None)) {
                 result = self.host().result_for_driver(group, reduction);
             }
             !matches!(result, Ok(None))
@@ -288,7 +289,7 @@ impl<'a> Runtime<'a> {
             ));
         }
         if self.host().charter.spmd {
-            self.collective("`start` or `run`".into(), Goal::Delivery)?;
+            self.collective("`start` or `run`".into(), Goal::Settle(Settle::Delivery))?;
         }
         if self.rank() == 0 {
             self.host().begin_run()?;
@@ -314,9 +315,9 @@ impl<'a> Runtime<'a> {
             self.start()?;
         }
         let (host, mut told) = (self.host(), self.host().slowest_step());
-        host.begin_collective("`run`".into(), Goal::Quiescence)?;
-        self.engine.run_until(&mut || {
-            if host.slowest_step() != told {
+        host.begin_collective("`run`".into(), Goal::Settle(Settle::Quiescence))?;
+        self.wait(Cause::Collective, &mut || {
+ if host.slowest_step() != told {
                 told = host.slowest_step();
                 host.report(|| progress(told));
             }
@@ -328,6 +329,12 @@ impl<'a> Runtime<'a> {
 
     pub(crate) fn collective(&self, label: String, goal: Goal) -> Result<()> {
         self.host().begin_collective(label, goal)?;
-        self.engine.run_until(&mut || self.host().collective_outcome().is_some())
+        self.wait(Cause::Collective, &mut || self.host().collective_outcome().is_some())
+    }
+
+    /// Lets the worker run until `done`. To a trace, the driver's code after that is a new task.
+    fn wait(&self, cause: Cause, done: &mut dyn FnMut() -> bool) -> Result<()> {
+        self.host().end_stretch();
+        self.engine.run_until(done).map(|()| self.host().begin_stretch(cause, "driver"))
     }
 }

@@ -23,6 +23,7 @@ mod settings;
 mod shared;
 mod site;
 mod step;
+mod watch;
 mod worker;
 
 pub use actor::{Actor, Flow, Handle, Message, Step};
@@ -31,14 +32,17 @@ pub use builder::Builder;
 pub use cx::Cx;
 pub use driver::Runtime;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use host::Survey;
 pub use imbrex_core::{Buf, Priority};
-pub use imbrex_team::Team;
+pub use imbrex_team::{Chunks, Team};
 pub use outside::Sender;
 pub use reduce::{All, Any, Max, Min, Op, Product, Reduce, Sum};
 pub use registry::{Kind, kind};
 pub use shared::Shared;
 pub use site::Site;
 pub use step::{Port, Slot};
+pub use watch::{Counters, Span};
 pub use worker::Timer;
 
 /// Property tests draw the same cases on every run.

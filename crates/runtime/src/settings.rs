@@ -2,29 +2,53 @@
 
 use crate::{Error, Result};
 use imbrex_net::LinkSpec;
-use std::ffi::OsString;
+use imbrex_team::Spread;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 /// The most in-process ranks, each of which has threads of its own.
 const MOST_RANKS: u64 = 1024;
 const MOST_THREADS: u64 = 4096;
+const MOST_COMM_THREADS: u64 = 64;
+/// Tasks and messages are numbered in 32 bits.
+const MOST_RECORDS: u64 = 1 << 31;
 
 /// How messages are ordered and sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Policy {
     /// What crosses ranks is sent at once, handled first and computed first.
     pub(crate) remote_first: bool,
+    /// Large messages that share a link take turns.
+    pub(crate) stagger: bool,
+    /// Small messages to one rank travel together.
+    pub(crate) aggregate: bool,
 }
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let on = POLICIES[1..].iter().zip([self.remote_first, self.stagger, self.aggregate]);
+        let names: Vec<_> = on.filter_map(|(name, on)| on.then_some(*name)).collect();
+        f.write_str(&if names.is_empty() { "none".into() } else { names.join(",") })
+    }
+}
+
+const POLICIES: [&str; 4] = ["none", "remote-first", "stagger", "aggregate"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) ranks: u32,
     pub(crate) workers: Option<usize>,
-    pub(crate) spread: usize,
+    pub(crate) spread: Spread,
+pub(crate) comm_threads: usize,
     pub(crate) link: Option<LinkSpec>,
     pub(crate) policy: Policy,
-    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    
     pub(crate) shared_memory: bool,
     pub(crate) mailbox_limit: u64,
+pub(crate) trace: Option<PathBuf>,
+pub(crate) trace_limit: usize,
 }
 
 impl Default for Settings {
@@ -32,61 +56,86 @@ impl Default for Settings {
         Self {
             ranks: 1,
             workers: None,
-            spread: 1,
+            spread: Spread::Fixed(1),
+comm_threads: 0,
             link: None,
-            policy: Policy { remote_first: true },
+            policy: Policy { remote_first: true, stagger: true, aggregate: true },
             shared_memory: true,
             mailbox_limit: 1 << 25,
+trace: None,
+trace_limit: 1_000_000,
         }
     }
 }
 
 type Setter = fn(&mut Settings, &str) -> Result<(), String>;
 
+pub(crate) const TRACE: &str = "IMBREX_TRACE";
+
 const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_RANKS", |s, text| count(text, MOST_RANKS).map(|n| s.ranks = n as u32)),
     ("IMBREX_WORKERS", |s, text| count(text, MOST_THREADS).map(|n| s.workers = Some(n as usize))),
-    ("IMBREX_SPREAD", |s, text| count(text, MOST_THREADS).map(|n| s.spread = n as usize)),
+    ("IMBREX_SPREAD", |s, text| spread(text).map(|spread| s.spread = spread)),
+("IMBREX_COMM_THREADS", |s, text| {
+number(text, 0..=MOST_COMM_THREADS).map(|n| s.comm_threads = n as usize)
+}),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
     ("IMBREX_POLICY", |s, text| policy(text).map(|policy| s.policy = policy)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
     ("IMBREX_MAILBOX_LIMIT", |s, text| count(text, u64::MAX).map(|n| s.mailbox_limit = n)),
+    (TRACE, |s, text| {
+        s.trace = (!text.is_empty() && !text.eq_ignore_ascii_case("none")).then(|| text.into());
+        Ok(())
+    }),
+    ("IMBREX_TRACE_LIMIT", |s, text| count(text, MOST_RECORDS).map(|n| s.trace_limit = n as usize)),
 ];
 
 impl Settings {
     /// Applies what the builder was given, and then the environment. An empty value is no value.
     pub(crate) fn resolve(
-        given: &[(&'static str, String)],
-        environment: impl Iterator<Item = (OsString, OsString)>,
+        given: &[(&'static str, OsString)],
+ environment: impl Iterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
-        let lossy = |text: OsString| text.to_string_lossy().into_owned();
         let mut environment: Vec<_> = environment
-            .map(|(name, value)| (lossy(name), lossy(value)))
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
             .filter(|(name, _)| name.to_ascii_uppercase().starts_with("IMBREX_"))
+            .filter(|(_, value)| !value.to_string_lossy().trim().is_empty())
             .collect();
         environment.sort();
         let mut settings = Self::default();
         for (name, value) in given {
-            let method = name.trim_start_matches("IMBREX_").to_lowercase();
+            let (method, shown) = (name.trim_start_matches("IMBREX_").to_lowercase(), value.display());
             settings
                 .set(name, value)
-                .map_err(|why| Error::usage(format!("`{method}({value})`: {why}")))?;
+                .map_err(|why| Error::usage(format!("`{method}({shown})`: {why}")))?;
         }
-        for (name, value) in environment.iter().filter(|(_, value)| !value.trim().is_empty()) {
+        for (name, value) in &environment {
             settings
                 .set(name, value)
-                .map_err(|why| Error::usage(format!("{name}={value}: {why}")))?;
+                .map_err(|why| Error::usage(format!("{name}={}: {why}", value.display())))?;
         }
         Ok(settings)
     }
 
-    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+    fn set(&mut self, name: &str, value: &OsStr) -> Result<(), String> {
+        // Only a path can be something other than text.
+        if name == TRACE && value.to_str().is_none() {
+            self.trace = Some(value.into());
+            return Ok(());
+        }
         match SETTINGS.iter().find(|(known, _)| *known == name) {
-            Some((_, set)) => set(self, value.trim()),
+            Some((_, set)) => set(self, value.to_string_lossy().trim()),
             None => {
                 let names: Vec<_> = SETTINGS.iter().map(|(name, _)| *name).collect();
                 Err(format!("there is no such setting{}", suggest(name, &names)))
             }
+        }
+    }
+
+    pub(crate) fn spread_text(&self) -> String {
+        match self.spread {
+            Spread::Fixed(cores) => cores.to_string(),
+            Spread::Auto => "auto".into(),
         }
     }
 }
@@ -99,12 +148,27 @@ fn suggest(wrong: &str, right: &[&str]) -> String {
 }
 
 fn count(text: &str, most: u64) -> Result<u64, String> {
-    text.parse().ok().filter(|n| (1..=most).contains(n)).ok_or_else(|| {
-        let nearest = text.parse::<f64>().map_or(1, |n| (n.round() as u64).clamp(1, most));
-        let range =
-            if most == u64::MAX { "of 1 or more".into() } else { format!("from 1 to {most}") };
+    number(text, 1..=most)
+}
+
+fn number(text: &str, range: RangeInclusive<u64>) -> Result<u64, String> {
+    text.parse().ok().filter(|n| range.contains(n)).ok_or_else(|| {
+        let (least, most) = range.into_inner();
+        let nearest = text.parse::<f64>().map_or(1, |n| (n.round() as u64).clamp(least, most));
+        let range = match most {
+            u64::MAX => format!("of {least} or more"),
+            _ => format!("from {least} to {most}"),
+        };
         format!("give a whole number {range}, such as {nearest}")
     })
+}
+
+fn spread(text: &str) -> Result<Spread, String> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(Spread::Auto);
+    }
+    let cores = count(text, MOST_THREADS).map_err(|why| format!("{why}, or `auto`"))?;
+    Ok(Spread::Fixed(cores as usize))
 }
 
 fn switch(text: &str) -> Result<bool, String> {
@@ -123,18 +187,20 @@ fn link(text: &str) -> Result<Option<LinkSpec>, String> {
 }
 
 fn policy(text: &str) -> Result<Policy, String> {
-    let mut policy = Policy { remote_first: false };
+    let mut policy = Policy { remote_first: false, stagger: false, aggregate: false };
     let text = text.to_ascii_lowercase();
     let words: Vec<_> = text.split(',').map(str::trim).collect();
     for &word in &words {
         match word {
             "remote-first" => policy.remote_first = true,
+"stagger" => policy.stagger = true,
+"aggregate" => policy.aggregate = true,
             "none" if words.len() == 1 => {}
             "none" => return Err("`none` stands alone; remove it or the others".into()),
             _ => {
                 return Err(format!(
                     "`{word}` is no policy{}",
-                    suggest(word, &["none", "remote-first"])
+                    suggest(word, &POLICIES)
                 ));
             }
         }
@@ -146,7 +212,7 @@ fn policy(text: &str) -> Result<Policy, String> {
 mod tests {
     use super::*;
 
-    fn resolve(given: &[(&'static str, String)], name: &str, value: &str) -> Result<Settings> {
+    fn resolve(given: &[(&'static str, OsString)], name: &str, value: &str) -> Result<Settings> {
         Settings::resolve(given, [(name.into(), value.into())].into_iter())
     }
 
@@ -166,6 +232,9 @@ mod tests {
             ("IMBREX_POLICY", "none,remote-first", "stands alone"),
             ("IMBREX_RANKS", "0", "such as 1"),
             ("IMBREX_SPREAD", "2.2", "such as 2"),
+("IMBREX_SPREAD", "atuo", "or `auto`"),
+("IMBREX_COMM_THREADS", "-1", "from 0 to 64, such as 0"),
+("IMBREX_POLICY", "stagger,agregate", "did you mean aggregate?"),
             ("IMBREX_LINK", "latancy=5us", "latency"),
         ] {
             let error = resolve(&[], name, value).unwrap_err();

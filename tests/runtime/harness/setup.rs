@@ -5,9 +5,9 @@ use imbrex::{Actor, Builder, Flow, Kind, Message, Result, Runtime, Shape, Step, 
 use serde::{Deserialize, Serialize};
 
 pub(crate) const RANKS: [usize; 4] = [1, 2, 3, 5];
-/// Workers per rank, and cores per worker.
-const THREADS: &[(usize, usize)] = &[(1, 1), (2, 1), (1, 2)];
-const POLICIES: &[&str] = &["remote-first", "none"];
+/// Workers per rank, cores per worker (or 0 for `auto`), and communication threads.
+const THREADS: &[(usize, usize, usize)] = &[(1, 1, 0), (2, 1, 2), (1, 2, 1), (2, 0, 0)];
+const POLICIES: &[&str] = &["remote-first,stagger,aggregate", "none", "stagger,aggregate"];
 
 /// What carries a job. One that needs no launcher goes in `LOCAL`, and in `Setup::builder`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,13 +28,14 @@ pub(crate) struct Setup {
     pub(crate) ranks: usize,
     pub(crate) workers: usize,
     pub(crate) spread: usize,
+pub(crate) comm_threads: usize,
     pub(crate) policy: String,
 }
 
 impl Setup {
     /// One worker of one core on each rank, with the first policy.
     pub(crate) fn new(host: Host, ranks: usize) -> Self {
-        Self { host, ranks, workers: 1, spread: 1, policy: POLICIES[0].into() }
+        Self { host, ranks, workers: 1, spread: 1, comm_threads: 0, policy: POLICIES[0].into() }
     }
 
     /// The same under `mpirun`, if this build can.
@@ -53,9 +54,9 @@ impl Setup {
     /// Every thread layout and every policy. How they pair up turns with the host and the ranks.
     pub(crate) fn layouts(host: Host, ranks: usize) -> impl Iterator<Item = Self> {
         (0..THREADS.len().max(POLICIES.len())).map(move |i| {
-            let (workers, spread) = THREADS[i % THREADS.len()];
+            let (workers, spread, comm_threads) = THREADS[i % THREADS.len()];
             let policy = POLICIES[(i + ranks + host as usize) % POLICIES.len()].into();
-            Self { host, ranks, workers, spread, policy }
+            Self { host, ranks, workers, spread, comm_threads, policy }
         })
     }
 
@@ -65,10 +66,12 @@ impl Setup {
     }
 
     pub(crate) fn builder(&self) -> Builder {
-        let builder = Builder::new().workers(self.workers).spread(self.spread).policy(&self.policy);
+        let builder = Builder::new().workers(self.workers).comm_threads(self.comm_threads);
+        let builder = if self.spread == 0 { builder.spread_auto() } else { builder.spread(self.spread) };
+        let builder = builder.policy(&self.policy);
         match self.host {
             Host::InProcess => builder.ranks(self.ranks),
-            Host::Emulated => builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s"),
+            Host::Emulated => builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s,ranks-per-node=2"),
             Host::Mpi => builder,
         }
     }

@@ -1,20 +1,21 @@
 //! What the threads of one rank share.
 //!
-//! Whichever thread gets the link's lock polls it, and puts each frame in its worker's mailbox
+//! Whichever thread gets a plane's lock polls it, and puts each frame in its worker's mailbox
 //! before letting go. So frames reach a worker in the order that they left the link.
+//! All that one worker sends to one rank takes the same plane, so that order is the sender's.
 
 use super::job::Job;
+use super::plane::{Plane, Request};
 use crate::Error;
 use crate::worker::{Mail, Mailbox, Ports};
-use crossbeam_queue::SegQueue;
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
-use imbrex_net::{Endpoint, Frame, Idle, Lane};
-use imbrex_team::Layout;
+use imbrex_net::{Frame, Lane};
+use imbrex_team::{Guild, Layout, Mode};
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 /// In place of a worker, this marks a frame that tells rank 0 of a failure.
@@ -22,56 +23,62 @@ const FAILURE: u32 = u32::MAX;
 /// How long a failed rank waits for rank 0 to end the job, before it does so itself.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// Which threads drive a rank's links.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Driven {
+    /// Any worker, and the progress thread while all are busy.
+    ByWorkers,
+    /// The first worker, where MPI lets no other thread call it.
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    ByLeader,
+    /// A communication thread for each plane.
+    ByThreads,
+}
+
 pub(super) struct Hub {
     pub(super) rank: Rank,
     pub(super) job: Arc<Job>,
     pub(super) layout: Layout,
+    pub(super) guild: Guild,
     pub(super) mailboxes: Vec<Arc<Mailbox>>,
     /// A job of one rank has none.
-    link: Option<Mutex<Option<Endpoint>>>,
-    /// Frames for the leader to send, if MPI lets no other thread call it.
-    funnel: Option<SegQueue<(Rank, Frame)>>,
+    pub(super) planes: Vec<Plane>,
+    pub(super) driven: Driven,
     /// Set by each worker's poll, and cleared by the progress thread.
     pub(super) polled: AtomicBool,
 }
 
 impl Hub {
-    pub(super) fn new(
-        rank: Rank,
-        job: Arc<Job>,
-        layout: Layout,
-        mailboxes: Vec<Arc<Mailbox>>,
-        link: Option<Endpoint>,
-        any_thread: bool,
-    ) -> Arc<Self> {
-        let (link, funnel) =
-            (link.map(|link| Mutex::new(Some(link))), (!any_thread).then(SegQueue::new));
-        Arc::new(Self { rank, job, layout, mailboxes, link, funnel, polled: AtomicBool::new(true) })
-    }
-
     #[inline]
     pub(super) fn now(&self) -> Time {
         Time::since(self.job.origin)
     }
 
-    /// Whether the worker at `position`, or with `None` another thread, may poll the link.
+    /// Whether the worker at `position`, or with `None` the progress thread, may use the link.
     #[inline]
     pub(super) fn may_poll(&self, position: Option<u32>) -> bool {
-        self.link.is_some() && (self.funnel.is_none() || position == Some(0))
+        !self.planes.is_empty()
+            && (self.driven == Driven::ByWorkers
+                || (self.driven == Driven::ByLeader && position == Some(0)))
     }
 
+    /// Says whether the frame may be held until a `flush`.
     #[inline]
-    fn lock(&self) -> Option<MutexGuard<'_, Option<Endpoint>>> {
-        Some(self.link.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    fn send(&self, position: u32, to: Rank, frame: Frame, now: Time) -> bool {
+        if self.may_poll(Some(position)) {
+            return self.planes[0].send(to, frame, now);
+        }
+        let plane = (position as usize + to as usize) % self.planes.len();
+        self.planes[plane].request(Request::Send(to, frame));
+        true
     }
 
-    #[inline]
-    fn send(&self, position: u32, to: Rank, frame: Frame, now: Time) {
-        if let Some(funnel) = self.funnel.as_ref().filter(|_| position != 0) {
-            funnel.push((to, frame));
-            self.mailboxes[0].bell.ring();
-        } else if let Some(Some(link)) = self.lock().as_deref_mut() {
-            link.send(to, frame, now);
+    /// Has all that aggregation holds sent, since the worker at `position` will add no more.
+    pub(super) fn flush(&self, position: u32, now: Time) {
+        if self.may_poll(Some(position)) {
+            self.planes[0].flush(now);
+        } else {
+            self.planes.iter().for_each(|plane| plane.request(Request::Flush));
         }
     }
 
@@ -86,43 +93,28 @@ impl Hub {
         own: &mut Vec<Parcel>,
         tries: usize,
     ) {
-        let mut link = match self.link.as_ref().map(Mutex::try_lock) {
-            Some(Ok(link)) => link,
-            Some(Err(TryLockError::Poisoned(link))) => link.into_inner(),
-            _ => return,
-        };
-        let Some(link) = link.as_mut() else { return };
-        while let Some((to, frame)) = self.funnel.as_ref().and_then(SegQueue::pop) {
-            link.send(to, frame, now);
-        }
-        let direct =
-            position.filter(|&position| self.mailboxes[position as usize].queue.is_empty());
-        for _ in 0..tries {
-            link.poll(now, &mut |_, Frame { worker, parcel, .. }| match worker {
-                _ if Some(worker) == direct => own.push(parcel),
-                FAILURE => self.hear_failure(parcel),
-                _ => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
-            });
-            if !own.is_empty() {
-                break;
+        self.planes[0].drive(now, |link| {
+            let direct =
+                position.filter(|&position| self.mailboxes[position as usize].queue.is_empty());
+            for _ in 0..tries {
+                link.poll(now, &mut |_, frame| {
+                    if Some(frame.worker) == direct {
+                        own.push(frame.parcel);
+                    } else {
+                        self.deliver(frame);
+                    }
+                });
+                if !own.is_empty() {
+                    break;
+                }
             }
-        }
+        });
     }
 
-    /// How to wait for the link, and whether it has transfers under way.
-    pub(super) fn link_state(&self) -> (Idle, bool) {
-        if self.funnel.as_ref().is_some_and(|funnel| !funnel.is_empty()) {
-            return (Idle::Until(Time(0)), true);
-        }
-        match self.lock().as_deref() {
-            Some(Some(link)) => (link.idle(), link.is_busy()),
-            _ => (Idle::Rung, false),
-        }
-    }
-
-    pub(super) fn close(&self) {
-        if let Some(link) = self.lock().and_then(|mut link| link.take()) {
-            link.close();
+    pub(super) fn deliver(&self, Frame { worker, parcel, .. }: Frame) {
+        match worker {
+            FAILURE => self.hear_failure(parcel),
+            _ => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
         }
     }
 
@@ -164,12 +156,20 @@ impl Hub {
     }
 }
 
+/// What a worker's ports and its pump tell each other.
+#[derive(Default)]
+pub(super) struct Desk {
+    /// The time when the worker's turn began.
+    pub(super) now: Cell<Time>,
+    /// Whether aggregation may hold something that the worker sent.
+    pub(super) unflushed: Cell<bool>,
+}
+
 /// One worker's access to its hub.
 pub(super) struct HubPorts {
     pub(super) hub: Arc<Hub>,
     pub(super) position: u32,
-    /// The time when the worker's turn began.
-    pub(super) turn: Rc<Cell<Time>>,
+    pub(super) desk: Rc<Desk>,
 }
 
 impl Ports for HubPorts {
@@ -182,6 +182,15 @@ impl Ports for HubPorts {
     }
 
     fn send(&self, rank: Rank, frame: Frame) {
-        self.hub.send(self.position, rank, frame, self.turn.get());
+        self.desk.unflushed.set(self.hub.send(self.position, rank, frame, self.desk.now.get()));
+    }
+
+    fn packets(&self) -> u64 {
+        let published = self.hub.driven == Driven::ByThreads;
+        self.hub.planes.iter().map(|plane| plane.packets(published)).sum()
+    }
+
+    fn set_mode(&self, mode: Mode) {
+        self.hub.guild.set_mode(mode);
     }
 }

@@ -1,7 +1,8 @@
 //! How a job ends, for the threads of one process.
 
 use crate::Error;
-use crate::worker::Mailbox;
+use imbrex_team::Bell;
+use imbrex_trace::Track;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,22 +14,27 @@ pub(super) struct Job {
     pub(super) origin: Instant,
     /// Ends every process of the job with a status, if there are several.
     pub(super) abort: Option<fn(i32) -> !>,
-    mailboxes: Vec<Arc<Mailbox>>,
+    workers: usize,
+    /// Those of the workers and the communication threads.
+    bells: Vec<Arc<Bell>>,
     halted: AtomicBool,
     failure: OnceLock<Error>,
     /// How many workers have left.
     left: Mutex<usize>,
     leaving: Condvar,
+    /// What the workers that have left recorded.
+    tracks: Mutex<Vec<Track>>,
 }
 
 impl Job {
     pub(super) fn new(
         origin: Instant,
         abort: Option<fn(i32) -> !>,
-        mailboxes: Vec<Arc<Mailbox>>,
-    ) -> Arc<Self> {
-        let (halted, failure, left, leaving) = Default::default();
-        Arc::new(Self { origin, abort, mailboxes, halted, failure, left, leaving })
+        workers: usize,
+bells: Vec<Arc<Bell>>,
+) -> Arc<Self> {
+        let (halted, failure, left, leaving, tracks) = Default::default();
+        Arc::new(Self { origin, abort, workers, bells, halted, failure, left, leaving, tracks })
     }
 
     #[inline]
@@ -39,8 +45,8 @@ impl Job {
     /// Makes every worker of this process leave after its current turn.
     pub(super) fn halt(&self) {
         self.halted.store(true, Ordering::Release);
-        for mailbox in &self.mailboxes {
-            mailbox.bell.ring();
+        for bell in &self.bells {
+bell.ring();
         }
     }
 
@@ -53,6 +59,18 @@ impl Job {
         self.failure.get().cloned()
     }
 
+    pub(super) fn keep(&self, track: Track) {
+        self.tracks.lock().unwrap_or_else(PoisonError::into_inner).push(track);
+    }
+
+    /// The tracks of this process, in order.
+    pub(super) fn take_tracks(&self) -> Vec<Track> {
+        let mut tracks =
+            std::mem::take(&mut *self.tracks.lock().unwrap_or_else(PoisonError::into_inner));
+        tracks.sort_by_key(|track| track.worker);
+        tracks
+    }
+
     /// Counts `workers` out. After a failure it waits for the others, and ends the process if one
     /// is stuck in a handler, since a thread cannot be stopped from outside.
     pub(super) fn leave(&self, workers: usize) {
@@ -61,7 +79,7 @@ impl Job {
         self.leaving.notify_all();
         let Some(error) = self.failure.get() else { return };
         let waited =
-            self.leaving.wait_timeout_while(left, PATIENCE, |left| *left < self.mailboxes.len());
+            self.leaving.wait_timeout_while(left, PATIENCE, |left| *left < self.workers);
         // The lock is kept, so that only one thread reports.
         let (_left, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
         if outcome.timed_out() {

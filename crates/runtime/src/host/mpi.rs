@@ -1,14 +1,23 @@
 //! Joining the ranks of an MPI job, and checking that they can work together.
 
-use super::hub::Hub;
+use super::clocks::{Reading, align};
+use super::hub::Driven;
 use super::job::Job;
-use super::launch::{Drivers, Program, mailboxes, run};
+use super::program::{Premises, Program};
+use super::threads::{Drivers, run};
+use super::trace_file::TraceFile;
 use crate::roster::Roster;
+use crate::settings::Settings;
 use crate::{Error, Result, Runtime};
-use imbrex_net::mpi::{World, abort};
+use imbrex_core::wire::Parcel;
+use imbrex_core::{Bytes, Rank};
+use imbrex_net::Clock;
+use imbrex_net::mpi::{Threads, World, abort};
 use imbrex_team::Machine;
+use imbrex_trace::Track;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// Runs this process's rank of `communicator`, or of the world.
@@ -18,17 +27,22 @@ pub(crate) fn launch_on<T>(
     spmd: bool,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {
-    let world = World::join(communicator, communicator.is_some()).map_err(Error::usage)?;
+    let many = program.as_ref().is_ok_and(|program| program.settings.comm_threads > 1);
+let world = World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
     let (rank, ranks) = (world.rank(), world.ranks());
     if communicator.is_none() && ranks == 1 {
         check_launcher()?;
     }
-    let program = agree(&world, program)?;
+    let Program { mut settings, registry } = agree(&world, program)?;
     let (lowest, highest) =
-        world.min_max(FxBuildHasher.hash_one((build(), program.registry.fingerprint(), spmd)));
+        world.min_max(FxBuildHasher.hash_one((build(), registry.fingerprint(), spmd)));
     let different = "the ranks were built from different code, or register different kinds of actor; \
                      build once, and start that binary on every node";
     agree(&world, if lowest == highest { Ok(()) } else { Err(Error::usage(different)) })?;
+
+    check_settings(&world, &settings)?;
+    let driven = fit_threads(&world, &mut settings);
+    let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
 
     let machine = Machine::detect();
     let mask: Vec<u8> =
@@ -38,25 +52,95 @@ pub(crate) fn launch_on<T>(
         mask.as_chunks().0.iter().map(|&cpu| u32::from_le_bytes(cpu) as usize).collect()
     };
     let layout =
-        agree(&world, program.plan(&machine, &masks.iter().map(cpus).collect::<Vec<_>>(), me))?;
+        agree(&world, settings.plan(&machine, &masks.iter().map(cpus).collect::<Vec<_>>(), me))?;
     let workers = layout.workers() as u32;
     let roster = match world.min_max(workers.into()) {
         (fewest, most) if fewest == most => Roster::new((0..ranks).map(|_| workers)),
         _ => Roster::new(world.gather_all(workers)),
     };
 
-    let mailboxes = mailboxes(&layout);
-    let job = Job::new(Instant::now(), (ranks > 1).then_some(abort), mailboxes.clone());
-    let any_thread = world.any_thread();
-    let link = (ranks > 1).then(|| {
-        world.into_endpoint(
-            program.settings.link.as_ref(),
-            job.origin,
-            program.settings.shared_memory,
-        )
-    });
-    let charter = program.charter(roster, spmd, &layout);
-    run(&[Hub::new(rank, job, layout, mailboxes, link, any_thread)], &charter, Drivers::One, driver)
+    let origin = Instant::now();
+    let (premises, clock) = (Premises::new(layout, &settings, origin), super::clock(origin));
+    let bells = premises.bells().collect();
+    let job = Job::new(origin, (ranks > 1).then_some(abort), workers as usize, bells);
+    let links = if ranks > 1 { world.endpoints(&settings.net(clock.clone())) } else { Vec::new() };
+    let charter = Arc::new(premises.charter(registry, &settings, roster, spmd));
+    let before = settings.trace.as_ref().map(|_| read_clock(&world, &clock));
+    let value = run(&[premises.hub(rank, &job, links, driven)], &charter, Drivers::One, driver);
+    let Some(before) = before else { return value };
+
+    let (after, mut tracks) = (read_clock(&world, &clock), job.take_tracks());
+    tracks.iter_mut().for_each(|track| align(track, before, after));
+    let Some(file) = trace else {
+        tracks.iter().for_each(|track| send_track(&world, track));
+        return value;
+    };
+    // One track at a time, so that rank 0's memory does not grow with the job.
+    let senders = (1..ranks).flat_map(|rank| charter.roster.workers_of(rank).map(move |_| rank));
+    let tracks = tracks.into_iter().chain(senders.filter_map(|rank| receive_track(&world, rank)));
+    let written = file.write(&charter, &settings, "mpi", tracks);
+    value.and_then(|value| written.map(|()| value))
+}
+
+/// Ranks must agree on what shapes their messages.
+fn check_settings(world: &World, settings: &Settings) -> Result<()> {
+    let link = settings.link.as_ref().map(ToString::to_string);
+    let shared = [
+        ("IMBREX_POLICY", Some(settings.policy.to_string())),
+        ("IMBREX_LINK", link),
+        ("IMBREX_COMM_THREADS", Some(settings.comm_threads.to_string())),
+        ("IMBREX_TRACE", settings.trace.as_ref().map(|_| String::new())),
+    ];
+    let differs = |value: &dyn Fn() -> u64| {
+        let (lowest, highest) = world.min_max(value());
+        lowest != highest
+    };
+    if !differs(&|| FxBuildHasher.hash_one(&shared)) {
+        return Ok(());
+    }
+    let first = shared.iter().find(|(_, value)| differs(&|| FxBuildHasher.hash_one(value)));
+    let name = first.map_or("a setting", |(name, _)| name);
+    let why = format!("the ranks differ in {name}; pass it to all, as with `mpirun -x {name}`");
+    agree(world, Err(Error::usage(why)))
+}
+
+/// Lowers the number of communication threads to what MPI allows on every rank, and says so.
+fn fit_threads(world: &World, settings: &mut Settings) -> Driven {
+    let (wanted, own) = (settings.comm_threads, world.threads());
+    let allowed = match own {
+        _ if world.ranks() == 1 => 0,
+        Threads::Main => 0,
+        Threads::OneAtATime => 1,
+        Threads::Many => wanted,
+    };
+    settings.comm_threads = world.min_max(allowed.min(wanted) as u64).0 as usize;
+    if settings.comm_threads < wanted && world.ranks() > 1 && world.rank() == 0 {
+        let instead = ["the workers drive the network", "one thread drives the network"];
+        super::warn(&format!(
+            "IMBREX_COMM_THREADS={wanted} needs a higher thread level than MPI granted, so {}; \
+             initialise MPI with MPI_THREAD_MULTIPLE, or use an MPI that has it",
+            instead[settings.comm_threads.min(1)]
+        ));
+    }
+    match (settings.comm_threads, own) {
+        (0, Threads::Main) => Driven::ByLeader,
+        (0, _) => Driven::ByWorkers,
+        _ => Driven::ByThreads,
+    }
+}
+
+fn read_clock(world: &World, clock: &Clock) -> Reading {
+    let (offset, error) = world.clock_offset(clock);
+    Reading { at: clock().0, offset, error }
+}
+
+/// A track always encodes; if one did not, rank 0 would get an empty message and leave it out.
+fn send_track(world: &World, track: &Track) {
+    world.send(0, &Parcel::of(track).unwrap_or_default().body);
+}
+
+fn receive_track(world: &World, from: Rank) -> Option<Track> {
+    Parcel { body: Bytes::copy_of(&world.recv(from)), bulk: Vec::new() }.open(0).ok()
 }
 
 /// If any rank has an error, the lowest of them prints it and ends the job.

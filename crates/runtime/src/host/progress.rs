@@ -25,7 +25,7 @@ pub(super) fn run(hub: &Hub) {
             continue;
         }
         hub.poll(hub.now(), None, &mut Vec::new(), 1);
-        match hub.link_state() {
+        match hub.planes[0].state() {
             (Idle::Poll, true) => pause = IN_TRANSFER,
             (_, true) => pause = SHORTEST,
             (_, false) => {}

@@ -1,13 +1,14 @@
 //! One worker's loop: take in mail, run a turn, and when there is neither, spin and then sleep.
 
-use super::hub::{Hub, HubPorts};
+use super::hub::{Desk, Hub, HubPorts};
+use super::patience;
 use crate::driver::Engine;
 use crate::worker::{Charter, Worker};
 use crate::{Error, Result, panics};
 use imbrex_core::Time;
 use imbrex_core::wire::Parcel;
 use imbrex_net::Idle;
-use imbrex_team::Team;
+use imbrex_team::{Seat, Team};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,23 +21,15 @@ const MAIL_PER_TURN: usize = 1024;
 const LOOKS: usize = 16;
 /// How many polls a spinning worker may make under one lock.
 const POLLS: usize = 8;
-/// How long an idle worker spins. Waking a thread takes tens of microseconds.
-const SPIN: Duration = Duration::from_micros(200);
-/// MPI cannot wake a thread, so a sleep always delays a message, and spinning pays for longer.
-const SPIN_POLLING: Duration = Duration::from_millis(1);
-/// With more threads than cores, the one that would end the wait may need this core.
-const SPIN_CROWDED: Duration = Duration::from_micros(50);
-/// A worker that must poll sleeps for this share of the time that it has been idle.
-const NAP_SHARE: u32 = 16;
-const LONGEST_NAP: Duration = Duration::from_millis(5);
-const LONGEST_NAP_IN_TRANSFER: Duration = Duration::from_micros(100);
 
 pub(super) struct Pump {
     worker: Rc<Worker>,
     hub: Arc<Hub>,
     position: u32,
     polls: bool,
-    now: Rc<Cell<Time>>,
+    /// The worker's place among the rank's cores, if they help each other.
+    seat: Option<Seat>,
+    desk: Rc<Desk>,
     /// Frames straight from the link. They come before all that is in the mailbox.
     frames: RefCell<Vec<Parcel>>,
     /// Whether the link has no bell, as of the last sleep.
@@ -46,14 +39,14 @@ pub(super) struct Pump {
 
 impl Pump {
     pub(super) fn new(hub: Arc<Hub>, position: u32, charter: Arc<Charter>, team: Team) -> Self {
-        let now = Rc::new(Cell::new(hub.now()));
-        let ports = Box::new(HubPorts { hub: hub.clone(), position, turn: now.clone() });
+        let (desk, seat) = (Rc::<Desk>::default(), Some(Seat::of(&team)).filter(Seat::is_shared));
+        let ports = Box::new(HubPorts { hub: hub.clone(), position, desk: desk.clone() });
         let (id, mailbox) =
             (charter.roster.leader(hub.rank) + position, &hub.mailboxes[position as usize]);
         let worker = Worker::new(id, charter, team, mailbox.clone(), ports);
         let (polls, (frames, polling, started)) =
             (hub.may_poll(Some(position)), Default::default());
-        Self { worker, hub, position, polls, now, frames, polling, started }
+        Self { worker, hub, position, polls, seat, desk, frames, polling, started }
     }
 
     /// Serves until the driver ends the job.
@@ -63,31 +56,73 @@ impl Pump {
 
     fn pump(&self, done: &mut dyn FnMut() -> bool) -> Result<()> {
         let mut idle_since = None;
-        self.now.set(self.hub.now());
+        self.desk.now.set(self.hub.now());
         while !done() {
             if self.hub.job.is_halted() {
                 return self.hub.job.failure().map_or(Ok(()), Err);
             }
-            let now = self.now.get();
-            if self.take_mail()? | self.worker.turn(now)? {
+            let now = self.desk.now.get();
+            let mail = self.take_mail()?;
+            let ran = match &self.seat {
+                None => self.worker.turn(now)?,
+                Some(seat) => self.shared_turn(seat, now)?,
+            };
+            if mail || ran {
                 idle_since = None;
-                self.now.set(self.hub.now());
+                self.desk.now.set(self.hub.now());
                 self.poll_link(1);
             } else if !done() {
-                let deadline = self.worker.rest(now)?;
+                // A worker that waits for its team's token has tasks, and is not at rest.
+                let waits = self.seat.is_some() && self.worker.has_tasks();
+                let deadline = if waits { None } else { self.worker.rest(now)? };
+                if self.desk.unflushed.replace(false) {
+                    self.hub.flush(self.position, now);
+                }
                 if !done() {
-                    self.wait(*idle_since.get_or_insert(now), deadline);
+                    self.idle(idle_since.get_or_insert(now), deadline);
+                    self.worker.count_idle(now, self.desk.now.get());
                 }
             }
         }
         Ok(())
     }
 
+    /// A turn of a worker that may need its team's token to run tasks.
+    #[inline(never)]
+    fn shared_turn(&self, seat: &Seat, now: Time) -> Result<bool> {
+        if self.worker.has_tasks() && !seat.try_enter() {
+            return Ok(false);
+        }
+        let ran = self.worker.turn(now);
+        seat.leave(self.worker.has_tasks());
+        ran
+    }
+
+    /// Waits, and helps with other workers' loops if that is wanted.
+    #[inline]
+    fn idle(&self, since: &mut Time, deadline: Option<Time>) {
+        self.seat.iter().for_each(|seat| seat.set_idle(true));
+        self.wait(*since, deadline);
+        if let Some(seat) = &self.seat {
+            if !self.has_mail() && seat.help() {
+                // More loops are likely to follow, so spinning starts afresh.
+                *since = self.hub.now();
+                self.desk.now.set(*since);
+            }
+            seat.set_idle(false);
+        }
+    }
+
+    #[inline]
+    fn is_called(&self) -> bool {
+        self.has_mail() || self.seat.as_ref().is_some_and(Seat::is_wanted)
+    }
+
     #[inline]
     fn poll_link(&self, tries: usize) {
         if self.polls {
             self.hub.poll(
-                self.now.get(),
+                self.desk.now.get(),
                 Some(self.position),
                 &mut self.frames.borrow_mut(),
                 tries,
@@ -124,19 +159,15 @@ impl Pump {
     /// read again, to keep that off the message's path.
     fn wait(&self, idle_since: Time, deadline: Option<Time>) {
         let crowded = self.hub.layout.is_crowded();
-        let spin = match (crowded, self.polling.get()) {
-            (true, _) => SPIN_CROWDED,
-            (false, true) => SPIN_POLLING,
-            (false, false) => SPIN,
-        };
-        let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
+        let spin = patience::spin(crowded, self.polling.get());
+let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
         // A lone worker gets its mail from the link, and keeps no other worker from the lock.
         let tries = if self.hub.mailboxes.len() == 1 && !crowded { POLLS } else { 1 };
-        while self.now.get() < spin_until {
+        while self.desk.now.get() < spin_until {
             for _ in 0..if crowded { 1 } else { LOOKS } {
                 self.poll_link(tries);
-                if self.has_mail() {
-                    return;
+                if self.is_called() {
+return;
                 }
                 if crowded {
                     std::thread::yield_now();
@@ -145,36 +176,20 @@ impl Pump {
                     std::hint::spin_loop();
                 }
             }
-            self.now.set(self.hub.now());
+            self.desk.now.set(self.hub.now());
         }
-        self.sleep(self.now.get() - idle_since, deadline);
-        self.now.set(self.hub.now());
+        self.sleep(idle_since, deadline);
+        self.desk.now.set(self.hub.now());
         self.poll_link(1);
     }
 
-    fn sleep(&self, idle_for: Duration, deadline: Option<Time>) {
-        let now = self.now.get();
-        let link = || if self.polls { self.hub.link_state() } else { (Idle::Rung, false) };
-        let (idle, busy) = link();
-        self.polling.set(idle == Idle::Poll);
-        let link_due = match idle {
-            Idle::Rung => None,
-            Idle::Until(due) => Some(due),
-            Idle::Poll => Some(
-                now + (idle_for / NAP_SHARE).min(if busy {
-                    LONGEST_NAP_IN_TRANSFER
-                } else {
-                    LONGEST_NAP
-                }),
-            ),
-        };
-        let timeout = deadline.into_iter().chain(link_due).min().map(|due| due - now);
-        // A sleep overshoots by about as long as a short spin, so a near deadline is spun for.
-        let precise = idle != Idle::Poll && !self.hub.layout.is_crowded();
-        let timeout =
-            timeout.map(|left| if precise { left.saturating_sub(SPIN / 2) } else { left });
+    fn sleep(&self, idle_since: Time, deadline: Option<Time>) {
+        let link = || if self.polls { self.hub.planes[0].state() } else { (Idle::Rung, false) };
+        let (state, crowded) = (link(), self.hub.layout.is_crowded());
+        self.polling.set(state.0 == Idle::Poll);
+        let timeout = patience::sleep(state, deadline, (idle_since, self.desk.now.get()), crowded);
         if timeout != Some(Duration::ZERO) {
-            let changed = || self.has_mail() || self.hub.job.is_halted() || link().0 != idle;
+            let changed = || self.is_called() || self.hub.job.is_halted() || link().0 != state.0;
             self.worker.mailbox.bell.sleep(timeout, changed);
         }
     }
@@ -188,7 +203,9 @@ impl Engine for Pump {
     fn run_until(&self, done: &mut dyn FnMut() -> bool) -> Result<()> {
         // The job fails here and now, since the driver could ignore the error.
         let fail = |error: &Error| self.hub.fail(self.position, error);
-        panics::catch(|| self.pump(done)).inspect_err(fail)
+        let outcome = panics::catch(|| self.pump(done));
+        self.seat.iter().for_each(|seat| seat.leave(false));
+        outcome.inspect_err(fail)
     }
 
     fn started(&self) -> &Cell<bool> {

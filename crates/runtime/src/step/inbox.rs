@@ -3,6 +3,7 @@
 use super::keyed::Keyed;
 use super::{Label, Phase};
 use crate::names::type_tag;
+use crate::watch::Spot;
 use crate::worker::{Element, Typed, open_typed};
 use crate::{Error, Message, Result};
 use imbrex_core::wire::Parcel;
@@ -12,7 +13,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 /// Names something that a step can wait for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct WaitKey {
     pub(crate) step: u64,
     pub(crate) port: u64,
@@ -65,9 +66,18 @@ impl Element {
             return Err(self.too_late(key, &deposit));
         }
         stepper.inbox.borrow_mut().deposits.push(key, deposit);
-        self.site.host().stored.add(1);
+        let host = self.site.host();
+        host.stored.add(1);
+        host.trace_cause(|tracer| {
+            let message = tracer.in_hand.take();
+            tracer.park(self.spot(key), message);
+        });
         self.wake(key);
         Ok(())
+    }
+
+    fn spot(&self, key: WaitKey) -> Spot {
+        Spot::Inbox { array: self.site.shard.id, ordinal: self.site.ordinal(), key }
     }
 
     #[cold]
@@ -184,6 +194,10 @@ impl<T: Message> Future for Recv<'_, T> {
             return Poll::Pending;
         };
         host.stored.add(-1);
+        host.trace_cause(|tracer| {
+            let message = tracer.unpark(element.spot(key));
+            tracer.take(message);
+        });
         Poll::Ready(match deposit {
             Deposit::Typed { value, .. } => open_typed(value).map_err(|_| two_types(name)),
             Deposit::Encoded { tag, .. } if tag != type_tag::<T>() => Err(two_types(name)),

@@ -23,6 +23,7 @@ use crate::{Actor, Error, Result, Subset};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Rank};
 use imbrex_net::Lane;
+use imbrex_trace::{MessageId, Via};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -60,6 +61,20 @@ pub(super) enum Content {
         run: u64,
         arrays: ArrayId,
     },
+}
+
+/// A broadcast on its way through a worker's members.
+pub(super) struct Delivery {
+    pub(super) content: Content,
+    /// The position of the first member that has not had it.
+    pub(super) next: usize,
+    pub(super) message: Option<MessageId>,
+}
+
+impl Delivery {
+    fn task(content: Content, message: Option<MessageId>) -> Task {
+        Task::Cast(Box::new(Self { content, next: 0, message }))
+    }
 }
 
 #[derive(Default)]
@@ -102,7 +117,8 @@ impl Worker {
     fn cast_plain(&self, to: WorkerId, priority: Priority, content: &Content) -> Result<()> {
         let content = content.clone();
         if to == self.id {
-            self.enqueue(priority, false, Task::Cast(Box::new((content, 0))));
+            let message = self.trace_local(Via::Call, priority);
+self.enqueue(priority, false, Delivery::task(content, message));
             return Ok(());
         }
         let epoch = if self.siblings.contains(&to) { 0 } else { self.stamp(to, priority) };
@@ -161,7 +177,7 @@ impl Worker {
             }
         }
         let Cast { origin, epoch, priority, content, .. } = cast;
-        let task = Task::Cast(Box::new((content, 0)));
+        let task = Delivery::task(content, self.in_hand());
         match path {
             Path::Plain => self.admit(origin, epoch, priority, task),
             Path::Direct | Path::Tree { .. } => self.hold(origin, epoch, true, priority, task),

@@ -7,6 +7,9 @@
 //! the moment between the waves, all were at rest and no message was on its way, and that lasts.
 //! This is Mattern's four-counter method.
 //!
+//! A *patient* wave is answered only once nothing is expected either, so that one long timer costs
+//! one wave, and idle workers stay asleep.
+//!
 //! Quiescence ends a `run`. At any other time, or with an actor still in a step, it is a deadlock.
 
 use super::broadcast::Content;
@@ -14,8 +17,9 @@ use super::pace::Pacer;
 use super::waves::{Order, Question, Tally};
 use super::{Definition, Worker};
 use crate::array::ArrayId;
-use crate::{Error, Flow, Result};
+use crate::{Counters, Error, Flow, Result};
 use imbrex_core::{Priority, Rank, Time};
+use imbrex_trace::Cause;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -31,6 +35,11 @@ const LONGEST_PAUSE_EXPECTING: Duration = Duration::from_millis(100);
 /// What a collective call waits for.
 pub(crate) enum Goal {
     Define(Definition),
+Settle(Settle),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Settle {
     Quiescence,
     /// No message is on its way, though timers and outside work may be pending.
     Delivery,
@@ -40,14 +49,14 @@ pub(crate) enum Goal {
 pub(super) struct Conductor {
     /// What this worker's driver waits for, if it has one.
     pub(super) waits_for: Option<Cow<'static, str>>,
-    /// Whether the counting waves will end that wait, and whether they may overlook timers.
-    settling: bool,
-    delivery_only: bool,
+    /// What the counting waves must find to end that wait, if they are to end it.
+    settles: Option<Settle>,
     /// Whether the driver is in a progress callback, in the middle of a collective call.
     reporting: bool,
     /// How many collective calls it has entered, and how the last one ended.
     calls: u64,
     outcome: Option<Flow>,
+    counters: Counters,
 
     // The rest is used at the root only.
     runs: u64,
@@ -71,8 +80,8 @@ pub(super) struct Schedule {
 }
 
 impl Conductor {
-    pub(super) fn release(&mut self, flow: Flow) {
-        self.outcome = Some(flow);
+    pub(super) fn release(&mut self, flow: Flow, counters: Counters) {
+        (self.outcome, self.counters) = (Some(flow), counters);
     }
 
     /// Whether the driver has reached the collective call that rank 0 is in.
@@ -93,21 +102,22 @@ impl Worker {
     pub(crate) fn begin_wait(&self, what: impl Into<Cow<'static, str>>) {
         let mut conductor = self.conductor.borrow_mut();
         conductor.waits_for = Some(what.into());
-        (conductor.settling, conductor.schedule) = (false, Schedule::default());
+        (conductor.settles, conductor.schedule) = (None, Schedule::default());
     }
 
     /// Enters a collective call.
     pub(crate) fn begin_collective(&self, label: String, goal: Goal) -> Result<()> {
         if self.conductor.borrow().reporting {
             return Err(Error::new(format!(
-                "{label} cannot be called from the progress callback of `run_with`; return `Flow::Sync` from the step, and call it between runs"
+                "{label} cannot be called from the progress callback of `run_with`; return \
+                 `Flow::Sync` from the step, and call it between runs"
             )));
         }
         self.begin_wait(label.clone());
         let mut conductor = self.conductor.borrow_mut();
         conductor.calls += 1;
-        (conductor.settling, conductor.outcome) = (!matches!(goal, Goal::Define(_)), None);
-        conductor.delivery_only = matches!(goal, Goal::Delivery);
+        conductor.settles = if let Goal::Settle(what) = goal { Some(what) } else { None };
+        conductor.outcome = None;
         let call = conductor.calls;
         drop(conductor);
         self.waves.stir();
@@ -122,12 +132,14 @@ impl Worker {
     /// Runs a progress callback, which may wait for replies, and then goes on with the call.
     pub(crate) fn report(&self, callback: impl FnOnce()) {
         let mut conductor = self.conductor.borrow_mut();
-        let outer = (conductor.waits_for.clone(), conductor.settling, false);
+        let outer = (conductor.waits_for.clone(), conductor.settles, false);
         conductor.reporting = true;
         drop(conductor);
-        callback();
+        self.begin_stretch(Cause::Driver, "progress");
+callback();
+self.end_stretch();
         let conductor = &mut *self.conductor.borrow_mut();
-        (conductor.waits_for, conductor.settling, conductor.reporting) = outer;
+        (conductor.waits_for, conductor.settles, conductor.reporting) = outer;
     }
 
     /// How the collective call ended, once it has.
@@ -136,11 +148,16 @@ impl Worker {
         self.conductor.borrow().outcome
     }
 
-    pub(super) fn release_drivers(&self, flow: Flow) -> Result<()> {
+    /// What the last collective call counted.
+    pub(crate) fn job_counters(&self) -> Counters {
+        self.conductor.borrow().counters
+    }
+
+    pub(super) fn release_drivers(&self, flow: Flow, counters: Counters) -> Result<()> {
         if self.charter.spmd {
-            return self.accept_order(Order::Release(flow));
+            return self.accept_order(Order::Release(flow, counters));
         }
-        self.conductor.borrow_mut().release(flow);
+        self.conductor.borrow_mut().release(flow, counters);
         Ok(())
     }
 
@@ -169,9 +186,9 @@ impl Worker {
         if self.parent.is_some() || conductor.in_flight {
             return Ok(None);
         }
-        let settling = conductor.settling;
+        let settling = conductor.settles.is_some();
         // A patient wave that outlived its wait would block a later wait for delivery alone.
-        let patient = !self.charter.spmd || (settling && !conductor.delivery_only);
+        let patient = !self.charter.spmd || conductor.settles == Some(Settle::Quiescence);
         let Schedule { since, due, expecting, .. } = &mut conductor.schedule;
         let pause = match (settling, *expecting) {
             (true, _) => ((now - *since.get_or_insert(now)) / PAUSE_SHARE).min(LONGEST_PAUSE),
@@ -196,7 +213,7 @@ impl Worker {
     pub(super) fn answer_quiet(&self) -> Tally {
         let (sent, received) = (self.sent.get(), self.received.get());
         let conductor = self.conductor.borrow();
-        let settling = (conductor.settling && conductor.outcome.is_none()).into();
+        let settling = (conductor.settles.is_some() && conductor.outcome.is_none()).into();
         let expecting = self.is_expecting().into();
         let mut tally = Tally { sent, received, settling, expecting, ..Tally::default() };
         for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
@@ -210,7 +227,7 @@ impl Worker {
     pub(super) fn judge_quiet(&self, tally: &Tally) -> Result<()> {
         let mut conductor = self.conductor.borrow_mut();
         let drivers = if self.charter.spmd { self.roster.ranks().into() } else { 1 };
-        let overlooked = conductor.delivery_only && tally.settling == drivers;
+        let overlooked = conductor.settles == Some(Settle::Delivery) && tally.settling == drivers;
         conductor.schedule.expecting = tally.expecting > 0 && !overlooked;
         let sums = Some((tally.sent, tally.received));
         let balanced = tally.sent == tally.received && !conductor.schedule.expecting;
@@ -228,7 +245,8 @@ impl Worker {
         if tally.held > 0 {
             self.accept_order(Order::Lift { array: None, run })
         } else if tally.running == 0 && tally.settling == drivers {
-            self.release_drivers(if tally.paused > 0 { Flow::Sync } else { Flow::Done })
+            let flow = if tally.paused > 0 { Flow::Sync } else { Flow::Done };
+self.release_drivers(flow, Counters::default())
         } else {
             self.conductor.borrow_mut().in_flight = true;
             self.accept_question(Question::Explain)

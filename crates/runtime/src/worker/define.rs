@@ -12,6 +12,7 @@ use crate::shared::SharedValue;
 use crate::{Error, Result, Shape, Site, panics};
 use imbrex_core::wire::Parcel;
 use imbrex_net::Lane;
+use imbrex_trace::Cause;
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -30,7 +31,9 @@ pub(crate) enum Definition {
         members: Arc<[Ordinal]>,
     },
     Shared(Arc<SharedValue>),
-    /// Nothing: the drivers only meet.
+    /// Nothing: the workers add up their counters.
+Count,
+/// Nothing: the drivers only meet.
     Barrier,
 }
 
@@ -73,7 +76,10 @@ impl Worker {
                     _ => Vec::new(),
                 };
                 let inits = each.into_iter().chain(init.iter().cycle().cloned());
-                self.build_array(name, *kind, shape, ordinals.into_iter().zip(inits))?
+                self.begin_stretch(Cause::Call, "new");
+                let built = self.build_array(name, *kind, shape, ordinals.into_iter().zip(inits));
+                self.end_stretch();
+                built?
             }
             Definition::Subset { array, members } => {
                 let shard = self.shard(*array)?;
@@ -84,7 +90,8 @@ impl Worker {
                 self.shared.borrow_mut().push(value.clone());
                 0
             }
-            Definition::Barrier => 0,
+            Definition::Count => return Ok(Some(Tally { counters: self.counters(), ..Tally::default() })),
+Definition::Barrier => 0,
         };
         Ok(Some(Tally { members: members as u64, ..Tally::default() }))
     }
@@ -106,6 +113,8 @@ impl Worker {
                 let (index, rank) = (shape.index(ordinal), self.rank);
                 error.within(format_args!("building actor {name}{index} on rank {rank}"))
             };
+            let tag = || tracing::error_span!(target: "imbrex", "actor", actor = %site).entered();
+            let _tag = self.charter.logs.then(tag);
             elements.push(panics::catch(|| (shard.kind.build)(init, site)).map_err(blame)?);
         }
         let count = elements.len();
@@ -123,7 +132,7 @@ impl Worker {
         let array = match what {
             Definition::Array { .. } => self.next_ids().0 - 1,
             Definition::Subset { array, .. } => *array,
-            Definition::Shared(_) | Definition::Barrier => return Ok(()),
+            Definition::Shared(_) | Definition::Count | Definition::Barrier => return Ok(()),
         };
         self.shard(array)?.count_newest_group(below, branches);
         Ok(())

@@ -24,6 +24,8 @@ pub(super) struct Extras {
     pub(super) rounds: Vec<Rounds>,
     /// The array, and the step in it, that the actor last sent input too far ahead for.
     pub(super) ahead_of: (ArrayId, u64),
+    /// What tags the actor's logs.
+    pub(super) log: Option<Box<tracing::Span>>,
 }
 
 impl Element {

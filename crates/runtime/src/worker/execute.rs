@@ -1,11 +1,13 @@
 //! A turn: running ready tasks.
 
-use super::broadcast::Content;
+use super::broadcast::{Content, Delivery};
+use super::mail::CallHead;
 use super::ready::{Place, Task};
-use super::{Element, Worker};
+use super::{Element, Worker, foreign_handle};
 use crate::array::ArrayId;
 use crate::letter::Target;
 use crate::step::Phase;
+use crate::watch::Spot;
 use crate::{Error, Result, panics};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Time};
@@ -27,9 +29,32 @@ pub(super) struct Budget {
     full_turn: Option<Time>,
 }
 
+/// The ways into an actor's code.
+#[derive(Clone, Copy)]
+pub(super) enum Entry {
+    /// By the route with this number.
+    Call(u32),
+    Step,
+    Timer,
+    /// The callback of `on_reduced`.
+    Reduced,
+}
+
+impl Entry {
+    pub(super) fn name(self, element: &Element) -> &'static str {
+        match self {
+            Self::Call(route) => element.site.shard.kind.routes[route as usize].name,
+            Self::Step => "step",
+            Self::Timer => "timer",
+            Self::Reduced => "on_reduced",
+        }
+    }
+}
+
 impl Worker {
     /// Runs a bounded amount of ready work, and says whether there was any.
     pub(crate) fn turn(&self, now: Time) -> Result<bool> {
+        // An ending wave that has just come must be answered before any more of the actors' code runs.
         self.advance_waves()?;
         if self.ending.get() {
             return Ok(false);
@@ -83,7 +108,10 @@ impl Worker {
                 *left -= 1;
                 self.run_call(&element, route, place)
             }
-            Task::Calls(frame) => self.run_calls(place, frame, left),
+            Task::Frame(frame) => {
+                *left -= 1;
+                self.run_frame(frame)
+            }
             Task::Cast(cast) => self.run_cast(place, cast, left),
             Task::Step(element) => {
                 *left -= STEP_COST;
@@ -97,11 +125,17 @@ impl Worker {
     pub(super) fn guarded<T>(
         &self,
         element: &Element,
-        route: Option<u32>,
+        entry: Entry,
         code: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        if self.watched {
+            self.begin_task(element, entry);
+        }
         let outcome = panics::catch(code);
-        self.noted().and(outcome).map_err(|error| blame(error, element, route))
+        if self.watched {
+            self.end_task(element);
+        }
+        self.noted().and(outcome).map_err(|error| blame(error, element, entry))
     }
 
     #[inline(always)]
@@ -111,25 +145,33 @@ impl Worker {
             return Ok(());
         }
         let tray = &element.site.shard.trays[route as usize];
-        self.guarded(element, Some(route), || tray.run(element, place))
+        self.meters.calls.add(1);
+        self.trace_cause(|tracer| tracer.in_hand = tracer.unpark(element.tray_spot(route, place)));
+        self.guarded(element, Entry::Call(route), || tray.run(element, place))
     }
 
+    /// Runs or defers the letter at `at`, whose message is in hand.
     #[inline]
     fn run_encoded(
         &self,
         element: &Rc<Element>,
         route: u32,
         parcel: &mut Parcel,
-        at: &mut usize,
+        mut at: usize,
     ) -> Result<()> {
-        let tray = &element.site.shard.trays[route as usize];
-        self.guarded(element, Some(route), || {
-            if !element.is_in_step() {
-                return tray.run_encoded(element, parcel, at);
-            }
-            self.defer(element, route, tray.put_encoded(parcel, at)?);
-            Ok(())
-        })
+        let (tray, entry) = (&element.site.shard.trays[route as usize], Entry::Call(route));
+        if element.is_in_step() {
+            let place = panics::catch(|| tray.put_encoded(parcel, &mut at));
+            let place = place.map_err(|error| blame(error, element, entry))?;
+            self.trace_cause(|tracer| {
+                let message = tracer.in_hand.take();
+                tracer.park(element.tray_spot(route, place), message);
+            });
+            self.defer(element, route, place);
+            return Ok(());
+        }
+        self.meters.calls.add(1);
+        self.guarded(element, entry, || tray.run_encoded(element, parcel, &mut at))
     }
 
     fn defer(&self, element: &Element, route: u32, place: u32) {
@@ -138,37 +180,21 @@ impl Worker {
     }
 
     #[inline(never)]
-    fn run_calls(&self, place: Place, frame: u32, left: &mut i32) -> Result<()> {
-        let (mut parcel, mut at) = self.frames.borrow_mut().remove(frame as usize);
-        while let Some(to) = Target::read(&parcel.body, &mut at) {
-            *left -= 1;
-            self.run_encoded(
-                &self.addressee(to.array, to.ordinal)?,
-                to.route,
-                &mut parcel,
-                &mut at,
-            )?;
-            if *left <= 0 && at < parcel.body.len() {
-                let frame = self.frames.borrow_mut().insert((parcel, at)) as u32;
-                self.ready.borrow_mut().put_back(place, Task::Calls(frame));
-                break;
-            }
-        }
-        Ok(())
+    fn run_frame(&self, frame: u32) -> Result<()> {
+        let (mut parcel, mut at) = (self.frames.borrow_mut().remove(frame as usize), CallHead::LEN);
+        let to = Target::read(&parcel.body, &mut at).ok_or_else(foreign_handle)?;
+        self.trace_cause(|tracer| tracer.in_hand = tracer.unpark(Spot::Frame(frame)));
+        self.run_encoded(&self.addressee(to.array, to.ordinal)?, to.route, &mut parcel, at)
     }
 
     #[inline(never)]
-    fn run_cast(
-        &self,
-        place: Place,
-        mut cast: Box<(Content, usize)>,
-        left: &mut i32,
-    ) -> Result<()> {
-        let (content, next) = &mut *cast;
+    fn run_cast(&self, place: Place, mut cast: Box<Delivery>, left: &mut i32) -> Result<()> {
+        let Delivery { content, next, message } = &mut *cast;
         *left -= 1;
         let (array, subset, route, letter) = match &*content {
             Content::Start { run, arrays } => {
                 self.run.set(*run);
+                self.trace_cause(|tracer| tracer.start = *message);
                 return (0..*arrays).try_for_each(|array| self.start_array(array));
             }
             Content::Letter { array, subset, route, letter } => (*array, *subset, *route, letter),
@@ -183,7 +209,8 @@ impl Worker {
                 return Ok(());
             }
             (*left, *next) = (*left - 1, *next + 1);
-            self.run_encoded(&member, route, &mut letter.clone(), &mut 0)?;
+            self.trace_cause(|tracer| tracer.in_hand = *message);
+            self.run_encoded(&member, route, &mut letter.clone(), 0)?;
         }
     }
 
@@ -227,9 +254,10 @@ impl Worker {
                 step_loop(element.clone()),
                 self.mailbox.waker(shard.id, element.site.ordinal()),
             );
+self.trace_cause(|tracer| tracer.in_hand = tracer.start);
         }
         for manner in [Phase::Inside, Phase::Opening] {
-            let phase = self.guarded(element, None, || stepper.poll(manner))?;
+            let phase = self.guarded(element, Entry::Step, || stepper.poll(manner))?;
             if phase == Phase::Inside {
                 return Ok(());
             }
@@ -248,11 +276,13 @@ impl Worker {
 }
 
 #[cold]
-fn blame(error: Error, element: &Element, route: Option<u32>) -> Error {
+fn blame(error: Error, element: &Element, entry: Entry) -> Error {
     let site = &element.site;
     let step = element.stepper.as_ref().map(|stepper| format!(" at step {}", stepper.step()));
-    let call =
-        route.map(|route| format!(" handling `{}`", site.shard.kind.routes[route as usize].name));
-    let (step, call) = (step.unwrap_or_default(), call.unwrap_or_default());
+    let call = match entry {
+        Entry::Call(_) => format!(" handling `{}`", entry.name(element)),
+        _ => String::new(),
+    };
+    let step = step.unwrap_or_default();
     error.within(format_args!("actor {site}{step}{call} on rank {}", site.rank()))
 }

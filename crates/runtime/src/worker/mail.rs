@@ -9,11 +9,13 @@ use crate::array::{ArrayId, Ordinal};
 use crate::letter::Target;
 use crate::roster::WorkerId;
 use crate::step::{Deposit, WaitKey};
+use crate::watch::Spot;
 use crate::{Error, Result};
 use crossbeam_queue::SegQueue;
 use imbrex_core::Priority;
 use imbrex_core::wire::{self, Parcel};
 use imbrex_team::Bell;
+use imbrex_trace::{MessageId, Via};
 use serde::{Deserialize, Serialize};
 use smallbox::SmallBox;
 use std::any::Any;
@@ -49,25 +51,27 @@ pub(crate) enum Mail {
     Wake(ArrayId, Ordinal),
     /// From a thread outside the runtime.
     Errand(Errand),
+    /// Mail of a traced job, with its id.
+    Traced(MessageId, Box<Mail>),
 }
 
-/// A frame of calls starts with this byte, which no `Head` does.
-const CALLS: u8 = 0xff;
+/// A call from another rank starts with this byte, which no `Head` does.
+const CALL: u8 = 0xff;
 
-/// The start of a frame of calls. Pairs of a `Target` and a letter follow. These two have fixed
+/// The start of a call from another rank. A `Target` and a letter follow. The first two have fixed
 /// widths, since decoding them would be a tenth of a small message's journey.
-pub(super) struct CallsHead {
+pub(super) struct CallHead {
     pub(super) origin: WorkerId,
     pub(super) epoch: u64,
     pub(super) priority: Priority,
 }
 
-impl CallsHead {
-    const LEN: usize = 21;
+impl CallHead {
+    pub(super) const LEN: usize = 21;
 
     #[inline(always)]
     pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
-        let mut bytes = [CALLS; Self::LEN];
+        let mut bytes = [CALL; Self::LEN];
         bytes[1..5].copy_from_slice(&self.origin.to_le_bytes());
         bytes[5..13].copy_from_slice(&self.epoch.to_le_bytes());
         bytes[13..].copy_from_slice(&self.priority.0.to_le_bytes());
@@ -76,7 +80,7 @@ impl CallsHead {
 
     #[inline(always)]
     fn read(body: &[u8]) -> Option<Self> {
-        let (origin, rest) = body.strip_prefix(&[CALLS])?.split_first_chunk()?;
+        let (origin, rest) = body.strip_prefix(&[CALL])?.split_first_chunk()?;
         let (epoch, rest) = rest.split_first_chunk()?;
         let priority = Priority(i64::from_le_bytes(*rest.first_chunk()?));
         Some(Self {
@@ -110,6 +114,15 @@ pub(crate) enum Note {
 }
 
 impl Note {
+    /// How a trace shows it, if it does.
+    pub(super) fn via(&self) -> Option<Via> {
+        match self {
+            Self::Cast(_) | Self::Reply { .. } | Self::Inits(_) => Some(Via::Call),
+            Self::Shares { .. } | Self::Reduced { .. } => Some(Via::Reduction),
+            Self::Question(_) | Self::Answer { .. } | Self::Order(_) => None,
+        }
+    }
+
     /// The waves that count messages must not count themselves.
     pub(super) fn is_counted(&self) -> bool {
         match self {
@@ -123,13 +136,13 @@ impl Note {
 /// A worker's queue, which any thread can add to.
 pub(crate) struct Mailbox {
     pub(crate) queue: SegQueue<Mail>,
-    pub(crate) bell: Bell,
+    pub(crate) bell: Arc<Bell>,
     closed: Mutex<bool>,
 }
 
 impl Mailbox {
     pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self { queue: SegQueue::new(), bell: Bell::new(), closed: Mutex::new(false) })
+        Arc::new(Self { queue: SegQueue::new(), bell: Arc::default(), closed: Mutex::new(false) })
     }
 
     #[inline]
@@ -179,6 +192,7 @@ impl Worker {
                 let (route, tray) =
                     (target.route, &element.site.shard.trays[target.route as usize]);
                 let place = tray.put_typed(letter)?;
+self.trace_cause(|tracer| tracer.park(element.tray_spot(route, place), tracer.in_hand));
                 self.enqueue(priority, false, Task::Call { element, route, place });
                 Ok(())
             }
@@ -193,18 +207,30 @@ impl Worker {
                 Ok(())
             }
             Mail::Errand(errand) => errand(self),
+Mail::Traced(message, mail) => self.accept_traced(message, *mail),
         }
+    }
+
+    #[cold]
+    fn accept_traced(&self, message: MessageId, mail: Mail) -> Result<()> {
+        self.arriving(Some(message), || self.accept(mail))
     }
 
     /// Takes in a frame from another rank.
     #[inline]
     pub(crate) fn accept_frame(&self, parcel: Parcel) -> Result<()> {
-        let Some(CallsHead { origin, epoch, priority }) = CallsHead::read(&parcel.body) else {
+        if self.tracer.is_some() { self.accept_labelled(parcel) } else { self.open_frame(parcel) }
+    }
+
+    #[inline(always)]
+    pub(super) fn open_frame(&self, parcel: Parcel) -> Result<()> {
+        let Some(CallHead { origin, epoch, priority }) = CallHead::read(&parcel.body) else {
             return self.accept_other_frame(parcel);
         };
         self.received.add(1);
-        let place = self.frames.borrow_mut().insert((parcel, CallsHead::LEN)) as u32;
-        self.admit(origin, epoch, priority, Task::Calls(place));
+        let place = self.frames.borrow_mut().insert(parcel) as u32;
+        self.trace_cause(|tracer| tracer.park(Spot::Frame(place), tracer.in_hand));
+        self.admit(origin, epoch, priority, Task::Frame(place));
         Ok(())
     }
 

@@ -15,15 +15,17 @@ mod diagnosis;
 mod element;
 mod execute;
 mod mail;
+mod observe;
 mod pace;
 mod post;
 mod ready;
 mod reduction;
 mod shard;
 mod timers;
+mod tuning;
 mod waves;
 
-pub(crate) use conductor::Goal;
+pub(crate) use conductor::{Goal, Settle};
 pub(crate) use define::{Definition, Inits};
 pub(crate) use element::Element;
 pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
@@ -34,11 +36,12 @@ use crate::registry::Registry;
 use crate::roster::{Roster, WorkerId};
 use crate::settings::Policy;
 use crate::shared::SharedValue;
+use crate::watch::{Meters, Tracer};
 use crate::{Error, Message, Result, Shared, panics};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
 use imbrex_net::Frame;
-use imbrex_team::Team;
+use imbrex_team::{Mode, Team};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::any::{Any, TypeId};
@@ -53,6 +56,10 @@ pub(crate) trait Ports {
     /// Hands mail to the worker at `position` on this rank.
     fn post(&self, position: u32, mail: Mail);
     fn send(&self, rank: Rank, frame: Frame);
+    /// How many packets this rank has sent.
+    fn packets(&self) -> u64;
+    /// Changes how this rank's cores work together.
+    fn set_mode(&self, mode: Mode);
 }
 
 /// What every worker of a job agrees on.
@@ -61,6 +68,12 @@ pub(crate) struct Charter {
     pub(crate) roster: Arc<Roster>,
     pub(crate) policy: Policy,
     pub(crate) mailbox_limit: u64,
+    /// The most records that a worker keeps, if the job is traced.
+    pub(crate) trace_limit: Option<usize>,
+    /// Whether anything subscribes to logs.
+    pub(crate) logs: bool,
+    /// What `IMBREX_SPREAD=auto` can choose from.
+    pub(crate) modes: Vec<Mode>,
     /// Whether every leader has a driver, and not only the first.
     pub(crate) spmd: bool,
     #[cfg(feature = "tokio")]
@@ -106,8 +119,8 @@ pub(crate) struct Worker {
     locals: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
 
     ready: RefCell<ready::Ready>,
-    /// Frames of calls, each with the offset of its first call that has not run.
-    frames: RefCell<Slab<(Parcel, usize)>>,
+    /// Calls from other ranks, still encoded.
+    frames: RefCell<Slab<Parcel>>,
     /// How many tasks a turn may run; see `Worker::turn`.
     budget: Cell<execute::Budget>,
     post: post::Post,
@@ -121,6 +134,12 @@ pub(crate) struct Worker {
     run: Cell<u64>,
     /// At the root: when to see whether an array's pace has stalled.
     stall_due: Cell<Option<Time>>,
+    tuning: RefCell<tuning::Tuning>,
+
+    meters: Meters,
+    tracer: Option<Box<RefCell<Tracer>>>,
+    /// Whether a trace or a log needs to know when tasks begin and end.
+    watched: bool,
 
     /// Messages to and from other workers, for quiescence.
     sent: Count,
@@ -153,6 +172,10 @@ impl Worker {
             parent: roster.parent(id),
             children: roster.children(id),
             roster,
+            tuning: RefCell::new(tuning::Tuning::new(if id == 0 { &charter.modes } else { &[] })),
+            meters: Meters::default(),
+            tracer: charter.trace_limit.map(|limit| Box::new(Tracer::new(id, limit).into())),
+            watched: charter.trace_limit.is_some() || charter.logs,
             charter,
             team,
             mailbox,
@@ -193,6 +216,11 @@ impl Worker {
         // At the root, the end of a wave may have made more to do.
         let wave = if self.answer_at_rest()? { Some(now) } else { self.conduct(now)? };
         Ok([timer, wave, pace].into_iter().flatten().min())
+    }
+
+    /// Whether a turn would find a task.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.ready.borrow().len() > 0 && !self.ending.get()
     }
 
     /// Whether the driver has ended the job.

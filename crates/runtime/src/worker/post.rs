@@ -1,6 +1,6 @@
 //! Sending: by ownership to this rank, and encoded to the others.
 
-use super::mail::{CallsHead, Head, Note};
+use super::mail::{CallHead, Head, Note};
 use super::ready::Task;
 use super::{Count, Element, Mail, Shard, Worker, foreign_handle};
 use crate::array::Ordinal;
@@ -12,11 +12,13 @@ use crate::{Actor, Addr, Error, Message, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Rank};
 use imbrex_net::{Frame, Lane};
+use imbrex_trace::Via;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use smallbox::smallbox;
 use std::any::Any;
 use std::cell::RefCell;
+use std::rc::Rc;
 
 /// Takes one reply, and says whether it was the last that it waits for.
 type Collector = Box<dyn FnMut(Ordinal, Parcel) -> Result<bool>>;
@@ -35,6 +37,14 @@ impl Post {
     pub(super) fn clear(&self) {
         self.outbox.take();
         self.collectors.take();
+    }
+}
+
+/// Control frames overtake all data.
+fn priority_of(lane: Lane) -> Priority {
+    match lane {
+        Lane::Control => Priority(i64::MIN),
+        Lane::Data(priority) => priority,
     }
 }
 
@@ -76,7 +86,7 @@ impl Worker {
         };
         let tray: &dyn Any = &*shard.trays[route as usize];
         let place = tray.downcast_ref::<Tray<A, L>>().ok_or_else(foreign_handle)?.put(letter);
-        self.enqueue(priority, false, Task::Call { element, route, place });
+        self.enqueue_call(element, route, place, priority);
         Ok(())
     }
 
@@ -92,8 +102,17 @@ impl Worker {
             return self.call_away(&shard, to, priority, letter);
         };
         let place = shard.trays[to.route as usize].put_typed(smallbox!(letter))?;
-        self.enqueue(priority, false, Task::Call { element, route: to.route, place });
+        self.enqueue_call(element, to.route, place, priority);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn enqueue_call(&self, element: Rc<Element>, route: u32, place: u32, priority: Priority) {
+        self.trace(|tracer, now| {
+            let message = tracer.send(now, self.id, Via::Call, 0, priority);
+            tracer.park(element.tray_spot(route, place), Some(message));
+        });
+        self.enqueue(priority, false, Task::Call { element, route, place });
     }
 
     #[inline(never)]
@@ -106,14 +125,15 @@ impl Worker {
     ) -> Result<()> {
         let home = shard.shape.home(target.ordinal, &self.roster);
         if self.siblings.contains(&home) {
-            self.hand(home, Mail::Call { target, priority, letter: smallbox!(letter) });
+            let mail = Mail::Call { target, priority, letter: smallbox!(letter) };
+self.hand(home, Some(Via::Call), priority, mail);
         } else {
-            let head = CallsHead { origin: self.id, epoch: self.stamp(home, priority), priority };
+            let head = CallHead { origin: self.id, epoch: self.stamp(home, priority), priority };
             let mut parcel = Parcel::new();
             parcel.body.extend_from_slice(&head.to_bytes());
             parcel.body.extend_from_slice(target.to_bytes().as_flattened());
             parcel.put(&letter).map_err(Error::wire::<L>)?;
-            self.transmit(home, Lane::Data(priority), parcel);
+            self.transmit(home, Some(Via::Call), Lane::Data(priority), parcel);
         }
         // Only now, since a message that could not be encoded will never be received.
         self.sent.add(1);
@@ -142,17 +162,21 @@ impl Worker {
         }
         self.check_lead(from, shard, key.step);
         if let Some(element) = shard.resident(ordinal) {
+            self.trace(|tracer, now| {
+                tracer.in_hand = Some(tracer.send(now, self.id, Via::Input, 0, priority));
+            });
             return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
         }
         let home = shard.shape.home(ordinal, &self.roster);
         if self.siblings.contains(&home) {
-            self.hand(home, Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) });
+            let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) };
+self.hand(home, Some(Via::Input), priority, mail);
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
             let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
             let head = Head::Deposit { array, ordinal, step, port, slot, tag };
             let parcel = Parcel::of(&(head, &value)).map_err(Error::wire::<T>)?;
-            self.transmit(home, Lane::Data(priority), parcel);
+            self.transmit(home, Some(Via::Input), Lane::Data(priority), parcel);
         }
         self.sent.add(1);
         Ok(())
@@ -160,24 +184,34 @@ impl Worker {
 
     /// Sends a note to any worker, this one included. It is never taken in before this returns.
     pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
-        let counted = note.is_counted();
+        let (counted, via) = (note.is_counted(), note.via());
         if self.siblings.contains(&to) {
-            self.hand(to, Mail::Note(Box::new(note)));
+            self.hand(to, via, priority_of(lane), Mail::Note(Box::new(note)));
         } else {
-            self.transmit(to, lane, Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?);
+            let parcel = Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?;
+self.transmit(to, via, lane, parcel);
         }
         self.sent.add(counted.into());
         Ok(())
     }
 
-    #[inline]
-    fn hand(&self, to: WorkerId, mail: Mail) {
-        self.ports.post(to - self.siblings.start, mail);
+    #[inline(always)]
+    fn hand(&self, to: WorkerId, via: Option<Via>, priority: Priority, mail: Mail) {
+        let position = to - self.siblings.start;
+        match via.filter(|_| self.tracer.is_some()) {
+            Some(via) => self.ports.post(position, self.label_mail(to, via, priority, mail)),
+            None => self.ports.post(position, mail),
+        }
     }
 
     #[inline(always)]
-    fn transmit(&self, to: WorkerId, lane: Lane, parcel: Parcel) {
+    fn transmit(&self, to: WorkerId, via: Option<Via>, lane: Lane, mut parcel: Parcel) {
         let (rank, worker) = self.roster.find(to);
+        self.meters.messages.add(1);
+        self.meters.bytes.add(parcel.size() as i64);
+        if self.tracer.is_some() {
+            self.label_frame((to, rank), via, priority_of(lane), &mut parcel);
+        }
         let frame = Frame { worker, lane, parcel };
         if self.charter.policy.remote_first || matches!(lane, Lane::Control) {
             self.ports.send(rank, frame);
@@ -215,7 +249,8 @@ impl Worker {
     }
 
     pub(super) fn accept_reply(&self, ticket: u64, ordinal: Ordinal, value: Parcel) -> Result<()> {
-        let mut collectors = self.post.collectors.borrow_mut();
+        self.trace_cause(|tracer| tracer.take(tracer.in_hand));
+let mut collectors = self.post.collectors.borrow_mut();
         if let Some(collector) = collectors.get_mut(&ticket)
             && collector(ordinal, value)?
         {

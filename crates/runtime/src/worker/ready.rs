@@ -4,7 +4,7 @@
 //! lead to another rank can go first; a sender is on one side of that line, so its order holds.
 
 use super::Element;
-use super::broadcast::Content;
+use super::broadcast::Delivery;
 use imbrex_core::Priority;
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
@@ -25,10 +25,9 @@ pub(super) enum Task {
         route: u32,
         place: u32,
     },
-    /// The calls in the frame at this place.
-    Calls(u32),
-    /// A broadcast, for the local members from this position on.
-    Cast(Box<(Content, usize)>),
+    /// The call in the frame at this place.
+    Frame(u32),
+    Cast(Box<Delivery>),
     Step(Rc<Element>),
 }
 
@@ -166,11 +165,11 @@ mod tests {
     use super::*;
 
     fn push(ready: &mut Ready, priority: i64, remote: bool, name: usize) {
-        ready.push(Priority(priority), remote, Task::Calls(name as u32));
+        ready.push(Priority(priority), remote, Task::Frame(name as u32));
     }
 
     fn pop(ready: &mut Ready) -> Option<usize> {
-        ready.pop().map(|(_, task)| if let Task::Calls(name) = task { name as usize } else { 0 })
+        ready.pop().map(|(_, task)| if let Task::Frame(name) = task { name as usize } else { 0 })
     }
 
     #[test]

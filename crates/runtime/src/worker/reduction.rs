@@ -7,15 +7,19 @@
 //!
 //! An actor gives its shares in order and each link keeps order, so rounds end in order too.
 
+use super::execute::Entry;
 use super::mail::Note;
 use super::{Element, Worker};
 use crate::array::ArrayId;
 use crate::names::type_tag;
 use crate::reduce::{Fold, Partial};
 use crate::step::{Wait, WaitKey};
+use crate::watch::Tracer;
 use crate::{Error, Message, Op, Reduce, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_net::Lane;
+use imbrex_core::Priority;
+use imbrex_trace::{Cause, MessageId, Via};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::any::Any;
@@ -61,12 +65,15 @@ struct Round {
     count: u64,
     local: Option<Box<dyn Fold>>,
     parts: Vec<Parcel>,
+    /// For a trace: the messages that brought the shares.
+    messages: Vec<MessageId>,
 }
 
 struct Outcome {
     parts: Vec<Parcel>,
     value: Option<Box<dyn Any>>,
     readers: usize,
+    message: Option<MessageId>,
 }
 
 fn channel(channels: &mut Channels, id: ChannelId, tag: u32) -> Result<&mut Channel> {
@@ -132,6 +139,7 @@ impl Worker {
             let local = round.local.get_or_insert_with(|| Box::new(Partial::<T, O>::new()));
             let local = (&mut **local as &mut dyn Any).downcast_mut::<Partial<T, O>>();
             local.ok_or_else(two_types)?.add(member, share);
+round.messages.extend(self.trace_local(Via::Reduction, Priority::NORMAL));
             Ok(())
         })
     }
@@ -146,6 +154,7 @@ impl Worker {
     ) -> Result<()> {
         self.add_to_round(id, tag, round, count, |round| {
             round.parts.extend(parts);
+round.messages.extend(self.in_hand());
             Ok(())
         })
     }
@@ -170,7 +179,7 @@ impl Worker {
         if round.count < owed {
             return Ok(());
         }
-        let Round { count, local, mut parts } = open.remove(&number).unwrap_or_default();
+        let Round { count, local, mut parts, messages } = open.remove(&number).unwrap_or_default();
         self.stored.add(-1);
         drop(channels);
         if let Some(local) = local {
@@ -183,7 +192,13 @@ impl Worker {
             }
             None => (self.id, Note::Reduced { channel: id, tag, parts }),
         };
-        self.send_note(to, Lane::Control, note)
+        self.trace(|tracer, now| {
+            tracer.begin(now, Cause::Relay, "reduce", (None, 0));
+            messages.into_iter().for_each(|message| tracer.take(Some(message)));
+        });
+        let sent = self.send_note(to, Lane::Control, note);
+        self.trace(Tracer::end);
+        sent
     }
 
     pub(super) fn accept_reduced(&self, id: ChannelId, tag: u32, parts: Vec<Parcel>) -> Result<()> {
@@ -209,12 +224,14 @@ impl Worker {
         let mut channels = self.reductions.borrow_mut();
         let channel = channel(&mut channels, id, tag)?;
         let waiting = channel.waiting.remove(&(channel.first + channel.results.len() as u64));
-        channel.results.push_back(Outcome { parts, value: None, readers });
+        channel.results.push_back(Outcome { parts, value: None, readers, message: self.in_hand() });
         self.stored.add(1);
         drop(channels);
-        for (element, callback) in waiting.unwrap_or_default() {
+        // Each reader takes the result for itself.
+self.trace_cause(|tracer| tracer.in_hand = None);
+for (element, callback) in waiting.unwrap_or_default() {
             match callback {
-                Some(callback) => self.guarded(&element, None, || callback(self))?,
+                Some(callback) => self.guarded(&element, Entry::Reduced, || callback(self))?,
                 None => element.wake(WaitKey::reduction(id.name)),
             }
         }
@@ -236,7 +253,8 @@ impl Worker {
             outcome.value = Some(Box::new(Partial::<T, O>::finish(parts)?));
         }
         let value = outcome.value.as_ref().and_then(|value| value.downcast_ref::<T>()).cloned();
-        outcome.readers -= 1;
+        self.trace_cause(|tracer| tracer.take(outcome.message));
+outcome.readers -= 1;
         while channel.results.front().is_some_and(|outcome| outcome.readers == 0) {
             channel.results.pop_front();
             channel.first += 1;

@@ -1,9 +1,12 @@
 //! Things to do later.
 
+use super::execute::Entry;
 use super::{Element, Worker};
 use crate::Result;
 use crate::roster::WorkerId;
-use imbrex_core::Time;
+use crate::watch::Spot;
+use imbrex_core::{Priority, Time};
+use imbrex_trace::{Record, Via};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -45,12 +48,17 @@ impl Worker {
         timers.set += 1;
         // The turn's own time would be stale after a long handler, and the timer would be early.
         let timer = Timer { due: self.ports.now() + delay, number: timers.set, worker: self.id };
+        let message = self.trace_local(Via::Timer, Priority::NORMAL);
+        self.trace_cause(|tracer| tracer.park(Spot::Timer(timer.number), message));
         timers.pending.insert(timer, Alarm { owner, action: Box::new(action) });
         timer
     }
 
     pub(crate) fn cancel_timer(&self, timer: Timer) -> bool {
         let alarm = self.timers.borrow_mut().pending.remove(&timer);
+        if alarm.is_some() {
+            self.trace_cause(|tracer| tracer.unpark(Spot::Timer(timer.number)));
+        }
         alarm.is_some()
     }
 
@@ -67,8 +75,14 @@ impl Worker {
     fn fire_due(&self, now: Time) -> Result<bool> {
         let mut fired = false;
         while self.timers.borrow().next().is_some_and(|due| due <= now) {
-            let Some((_, alarm)) = self.timers.borrow_mut().pending.pop_first() else { break };
-            self.guarded(&alarm.owner, None, || {
+            let Some((timer, alarm)) = self.timers.borrow_mut().pending.pop_first() else { break };
+            self.trace_cause(|tracer| {
+                tracer.in_hand = tracer.unpark(Spot::Timer(timer.number));
+                if let Some(message) = tracer.in_hand {
+                    tracer.push(Record::Arrive { at: timer.due.0, message });
+                }
+            });
+            self.guarded(&alarm.owner, Entry::Timer, || {
                 (alarm.action)();
                 Ok(())
             })?;

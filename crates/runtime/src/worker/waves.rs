@@ -9,7 +9,7 @@ use super::diagnosis::Findings;
 use super::mail::Note;
 use crate::array::ArrayId;
 use crate::roster::WorkerId;
-use crate::{Flow, Result};
+use crate::{Counters, Flow, Result};
 use imbrex_net::Lane;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
@@ -51,8 +51,8 @@ impl Question {
 /// Goes down the tree, and gets no answer.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Every driver's collective call has ended.
-    Release(Flow),
+    /// Every driver's collective call has ended, and these counters came of it.
+    Release(Flow, Counters),
     /// The limit on how far ahead of this array actors may run has risen.
     Raise {
         array: ArrayId,
@@ -63,6 +63,8 @@ pub(crate) enum Order {
         array: Option<ArrayId>,
         run: u64,
     },
+        /// The code of the mode in which each rank's cores are to work together.
+    Spread(u32),
     Stop,
 }
 
@@ -83,6 +85,7 @@ pub(crate) struct Tally {
     /// The lowest step of a running actor.
     pub(super) floor: Option<u64>,
     pub(super) findings: Findings,
+    pub(super) counters: Counters,
 }
 
 impl Tally {
@@ -97,6 +100,7 @@ impl Tally {
         self.settling += other.settling;
         self.floor = self.floor.into_iter().chain(other.floor).min();
         self.findings.merge(other.findings);
+self.counters.add(other.counters);
     }
 }
 
@@ -158,7 +162,8 @@ impl Worker {
             self.send_note(child, Lane::Control, Note::Order(order))?;
         }
         match order {
-            Order::Release(flow) => self.conductor.borrow_mut().release(flow),
+            Order::Release(flow, counters) => self.conductor.borrow_mut().release(flow, counters),
+Order::Spread(mode) => self.adopt(mode),
             Order::Raise { array, limit } => {
                 let shard = self.shard(array)?;
                 self.move_gate(&shard, shard.gate.target(), limit);
@@ -234,7 +239,7 @@ impl Worker {
             return self.send_note(parent, Lane::Control, answer);
         }
         match question {
-            Question::Define { .. } => self.release_drivers(Flow::Continue),
+            Question::Define { .. } => self.release_drivers(Flow::Continue, tally.counters),
             Question::End => self.accept_order(Order::Stop),
             Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),

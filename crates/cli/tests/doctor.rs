@@ -1,0 +1,53 @@
+//! `imbrex doctor` as scripts run it.
+
+use serde_json::Value;
+use std::process::{Command, Output};
+
+fn doctor(flags: &[&str], settings: &[(&str, &str)]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_imbrex"));
+    command.arg("doctor").args(flags).env_clear().envs(settings.iter().copied()).output().unwrap()
+}
+
+fn json(flags: &[&str], settings: &[(&str, &str)]) -> Value {
+    let output = doctor(&[flags, &["--json"]].concat(), settings);
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn the_default_layout_fills_the_cores() {
+    let found = json(&[], &[("PATH", "")]);
+    assert_eq!(found["cores"], std::thread::available_parallelism().unwrap().get());
+    assert_eq!(found["ranks"][0]["workers"], found["cores"]);
+    assert!(found["mpi"].is_null() && found["gpus"] == Value::Array(Vec::new()), "{found}");
+}
+
+#[test]
+fn the_layout_follows_the_settings_and_its_faults_are_named() {
+    let settings = [("IMBREX_WORKERS", "500"), ("IMBREX_SPREAD", "2"), ("IMBREX_COMM_THREADS", "1")];
+    let found = json(&["--ranks", "3"], &settings);
+    assert!(found["ranks"][2]["spread"] == "2" && found["ranks"][2]["pinned"] == false, "{found}");
+    let text = String::from_utf8(doctor(&["--ranks", "3"], &settings).stdout).unwrap();
+    assert!(text.contains("problem: 3003 threads would take turns"), "{text}");
+}
+
+#[test]
+fn a_bad_setting_is_refused_as_a_run_would_refuse_it() {
+    let output = doctor(&[], &[("IMBREX_WORKER", "2")]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("did you mean IMBREX_WORKERS?"));
+}
+
+#[cfg(unix)]
+#[test]
+fn mpi_and_gpus_are_found_on_the_path() {
+    use std::os::unix::fs::symlink;
+    let folder = tempfile::tempdir().unwrap();
+    // `echo` stands in for the GPU's tool, and answers with its arguments.
+    for (tool, stand_in) in [("mpirun", "/bin/true"), ("nvidia-smi", "/bin/echo")] {
+        symlink(stand_in, folder.path().join(tool)).unwrap();
+    }
+    let found = json(&[], &[("PATH", folder.path().to_str().unwrap())]);
+    assert!(found["gpus"][0].as_str().unwrap().contains("memory.total"), "{found}");
+    assert!(found["problems"].to_string().contains("but no mpicc"), "{found}");
+}
