@@ -1,10 +1,14 @@
 //! Comparing a subject with its baselines on a machine whose speed drifts.
 
+mod metg;
+mod plan;
 mod samples;
 mod table;
 
 use std::env;
 
+pub use metg::{Grain, metg};
+pub use plan::{Plan, interleave};
 pub use samples::{Rounds, Samples};
 pub use table::{Scores, Table, Target, Unit};
 
@@ -32,4 +36,18 @@ pub fn refuse_settings() {
 pub fn is_smoke_run() -> bool {
     let given = |flag| env::args_os().any(|argument| argument == flag);
     given("--test") || !given("--bench")
+}
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// SplitMix64's hash, for seeded streams and checksums.
+#[inline]
+pub fn mix(value: u64) -> u64 {
+    let value = value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
 }

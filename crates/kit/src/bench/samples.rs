@@ -28,6 +28,11 @@ impl Samples {
         self.0.iter().zip(&other.0).map(|(mine, theirs)| mine / theirs).collect()
     }
 
+    /// Each value less the one taken in the same round.
+    pub fn less(&self, other: &Self) -> Self {
+        self.0.iter().zip(&other.0).map(|(mine, theirs)| mine - theirs).collect()
+    }
+
     /// Each value in another unit.
     pub fn map(&self, convert: impl Fn(f64) -> f64) -> Self {
         self.0.iter().copied().map(convert).collect()

@@ -68,9 +68,10 @@ impl Unit {
             // Unrounded, so that a rare event does not read as none.
             Self::Count => return value.to_string(),
         };
-        let (size, name) = scales.iter().rfind(|(size, _)| value >= *size).unwrap_or(&scales[0]);
+        let (size, name) =
+            scales.iter().rfind(|(size, _)| value.abs() >= *size).unwrap_or(&scales[0]);
         let value = value / size;
-        let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+        let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);
         format!("{value:.decimals$} {name}")
     }
 }
@@ -195,6 +196,7 @@ mod tests {
     #[test]
     fn figures_get_a_fitting_prefix() {
         assert_eq!(Unit::Seconds.show(1.234e-5), "12.3 µs");
+        assert_eq!(Unit::Seconds.show(-1.234e-5), "-12.3 µs");
         assert_eq!(Unit::Bytes.show(300.0), "300 B");
         assert_eq!(Unit::BytesPerSecond.show(9.5e9), "9.50 GB/s");
         assert_eq!(Unit::Count.show(0.00001), "0.00001");
