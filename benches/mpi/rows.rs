@@ -1,6 +1,7 @@
 //! The comparisons. To add one, write a function and name it in `ALL`.
 
 use crate::launch::{Launcher, Link, Run};
+use crate::{tasks, updates};
 use imbrex_kit::bench::Target::{self, AtLeast, AtMost};
 use imbrex_kit::bench::{Samples, Scores, Unit};
 
@@ -12,6 +13,9 @@ pub(crate) const ALL: &[(&str, Comparison)] = &[
     ("jacobi-256", |mpi, scores| jacobi(mpi, scores, 256, 8, 20_000, AtMost(4.0), Target::None)),
     ("pingpong-8B", |mpi, scores| pingpong(mpi, scores, 8, 500_000, AtMost(2.0))),
     ("pingpong-1MiB", |mpi, scores| pingpong(mpi, scores, 1 << 20, 2000, AtMost(1.1))),
+    ("updates-memory", |mpi, scores| updates::compare(mpi, scores, Link::Memory)),
+    ("updates-tcp", |mpi, scores| updates::compare(mpi, scores, Link::Tcp)),
+    ("metg", tasks::compare),
 ];
 
 fn actors(size: u64, blocks: u64, steps: u64) -> String {
@@ -28,7 +32,7 @@ fn step(run: &Run) -> f64 {
 
 fn shaped_jacobi(mpi: &Launcher, scores: &mut Scores) {
     let (size, steps) = (4096, mpi.length(100));
-    if let Err(why) = Link::can_shape() {
+    if let Err(why) = (Link::Shaped { megabits: 100.0 }).try_out() {
         return scores.skip(&format!("Jacobi {size}, shaped TCP"), &why);
     }
     let megabits = balanced_rate(mpi, size, steps.div_ceil(2));
