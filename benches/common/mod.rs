@@ -5,6 +5,8 @@ use imbrex_kit::bench::{self, Rounds};
 use imbrex_kit::program;
 use std::time::Duration;
 
+pub(crate) use imbrex_kit::bench::cores;
+
 /// Ten samples after one to warm up, unless the command line says otherwise.
 pub(crate) fn criterion() -> Criterion {
     let criterion = Criterion::default()
@@ -72,9 +74,4 @@ impl Contest<'_> {
 pub(crate) fn heading(title: &str) {
     let caveat = sized("", " (smoke run: the sizes are tiny, and the figures mean nothing)");
     program::line(format_args!("\n## {title}{caveat}\n"));
-}
-
-/// The cores that this process may use.
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
