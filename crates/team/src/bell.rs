@@ -16,7 +16,7 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use crate::sync::atomic::{AtomicBool, Ordering, fence};
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex, spin};
 
 /// Lets one thread sleep until any other has work for it.
 ///
@@ -43,6 +43,12 @@ impl Bell {
         self.asleep.load(Ordering::Relaxed) && self.wake()
     }
 
+    /// The second half of [`ring`](Bell::ring)'s test, for ringing many bells after one fence.
+    #[inline]
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.asleep.load(Ordering::Relaxed)
+    }
+
     #[cold]
     fn wake(&self) -> bool {
         let first = self.asleep.swap(false, Ordering::Release);
@@ -64,6 +70,15 @@ impl Bell {
             self.block(timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
         }
         self.asleep.swap(false, Ordering::Acquire);
+    }
+
+    /// Spins, and then sleeps, until `ready`.
+    pub(crate) fn wait(&self, crowded: bool, ready: impl Fn() -> bool) {
+        if !spin(crowded, &ready) {
+            while !ready() {
+                self.sleep(None, &ready);
+            }
+        }
     }
 
     fn block(&self, deadline: Option<Instant>) {

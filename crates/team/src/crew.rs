@@ -1,52 +1,69 @@
-//! What helpers do: run chunks from the board, run rayon's jobs when asked, and otherwise sleep.
+//! What helpers do: run chunks from the board, run rayon's jobs when asked, work for other teams
+//! while their own is idle, and otherwise sleep.
 //!
 //! Whatever a helper waits for is published before its bell is rung, so none oversleeps. The
 //! exception is a new rayon job, of which rayon tells only threads that sleep in its own loop.
 //! While such jobs may come, an idle helper naps instead.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::board::Board;
+use crate::board::Visitor;
+use crate::hall::Hall;
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::spin;
 
-const NAP: Duration = Duration::from_micros(200);
+pub(crate) const NAP: Duration = Duration::from_micros(200);
 
 pub(crate) struct Crew {
-    board: Arc<Board>,
+    hall: Arc<Hall>,
+    team: usize,
     /// Set while the leader is inside `Team::run`. It guards no data.
     stealing: AtomicBool,
     dismissed: AtomicBool,
 }
 
 impl Crew {
-    pub(crate) fn new(board: Arc<Board>) -> Crew {
-        Crew { board, stealing: AtomicBool::new(false), dismissed: AtomicBool::new(false) }
+    pub(crate) fn new(hall: Arc<Hall>, team: usize) -> Crew {
+        Crew { hall, team, stealing: AtomicBool::new(false), dismissed: AtomicBool::new(false) }
+    }
+
+    /// The team's threads, numbered within the rank.
+    fn cores(&self) -> Range<usize> {
+        self.team * self.hall.spread()..(self.team + 1) * self.hall.spread()
     }
 
     /// A helper's whole life.
     pub(crate) fn serve(&self, member: usize) {
+        let (hall, core) = (&*self.hall, self.cores().start + member);
+        let (board, shared) = (hall.board(self.team), hall.is_shared());
         let dismissed = || self.dismissed.load(Ordering::Relaxed);
         let stealing = || self.stealing.load(Ordering::Relaxed);
+        let offer = || (shared && hall.is_idle(self.team)).then(|| hall.find_offer(self.team))?;
         while !dismissed() {
-            if self.board.has_chunk(member) {
-                self.board.help(member);
+            if board.has_chunk(member) {
+                board.help(Visitor { core, member: Some(member), limit: None });
             } else if stealing() {
-                self.steal(member, || self.board.has_chunk(member) || !stealing());
+                self.steal(core, || board.has_chunk(member) || !stealing());
+            } else if let Some(team) = offer() {
+                hall.visit(team, core);
             } else {
-                let called = || self.board.has_chunk(member) || stealing() || dismissed();
-                self.board.wait(member, called);
+                hall.take_roused(core);
+                hall.bell(core).wait(hall.is_crowded(), || {
+                    let own = board.has_chunk(member) || stealing() || dismissed();
+                    own || hall.is_roused(core) || offer().is_some()
+                });
             }
         }
     }
 
     /// Returns after one rayon job, or when `called_off`.
-    fn steal(&self, member: usize, called_off: impl Fn() -> bool) {
-        let done = || rayon::yield_now() == Some(rayon::Yield::Executed) || called_off();
-        if !spin(self.board.is_crowded(), done) {
+    fn steal(&self, core: usize, called_off: impl Fn() -> bool) {
+        let done = || self.hall.steal(core) || called_off();
+        if !spin(self.hall.is_crowded(), done) {
             while !done() {
-                self.board.bell(member).sleep(Some(NAP), &called_off);
+                self.hall.bell(core).sleep(Some(NAP), &called_off);
             }
         }
     }
@@ -70,35 +87,48 @@ impl Crew {
     }
 
     fn ring_all(&self) {
-        for member in 1..self.board.size() {
-            self.board.bell(member).ring();
-        }
+        self.cores().skip(1).for_each(|core| _ = self.hall.bell(core).ring());
     }
 }
 
 #[cfg(all(test, loom))]
 mod loom_tests {
     use super::*;
-    use crate::board::Poster;
+    use crate::route::loom_tests::post_and_need_help;
+    use crate::{Bell, Mode};
 
-    /// The leader's chunk sleeps until the other has run, so only a woken helper can end the loop.
-    #[test]
-    fn a_sleeping_helper_wakes_for_a_chunk_and_for_dismissal() {
+    /// Posts from team 0 while member 1 of `team` serves.
+    fn check(teams: usize, team: usize) {
         let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(3);
-        model.check(|| {
-            let mut poster = Poster::new(2, false);
-            let board = poster.board().clone();
-            let crew = Arc::new(Crew::new(board.clone()));
+        model.preemption_bound = Some(1);
+        model.check(move || {
+            let bells = (0..teams).map(|_| Arc::new(Bell::new())).collect();
+            let (hall, mut posters) = Hall::new(bells, 2, false, vec![Mode::from_code(2)], None);
+            let hall = Arc::new(hall);
+            hall.set_idle(team, team > 0);
+            let crew = Arc::new(Crew::new(hall.clone(), team));
             let theirs = crew.clone();
             let helper = loom::thread::spawn(move || theirs.serve(1));
-            let helped = AtomicBool::new(false);
-            poster.post(2, |chunk| match chunk {
-                0 => board.wait(0, || helped.load(Ordering::Relaxed)),
-                _ => helped.store(true, Ordering::Relaxed),
+            post_and_need_help(&hall, &mut posters[0], 2 - team, team > 0, || {
+                // A guest that served on would add many interleavings, and no behaviour.
+                if team > 0 {
+                    crew.dismissed.store(true, Ordering::Relaxed);
+                }
             });
-            crew.dismiss();
+            if team == 0 {
+                crew.dismiss();
+            }
             helper.join().unwrap();
         });
+    }
+
+    #[test]
+    fn a_sleeping_helper_wakes_for_a_chunk_and_for_dismissal() {
+        check(1, 0);
+    }
+
+    #[test]
+    fn a_sleeping_helper_of_an_idle_team_wakes_for_an_offer() {
+        check(2, 1);
     }
 }

@@ -1,12 +1,12 @@
 //! A fold whose leaves and combining tree depend only on the length of its range.
 //!
-//! Each member takes a run of leaves and works out the largest whole subtrees inside it. The
-//! leader then finishes the same tree that one thread would have walked alone.
+//! Each chunk is a run of leaves, and yields the largest whole subtrees inside it. The leader
+//! then finishes the same tree that one thread would have walked alone.
 
 use std::ops::Range;
 
-use crate::board::Poster;
 use crate::cut::Cut;
+use crate::route::Post;
 
 /// Changing this changes the bits of users' results.
 const MAX_LEAVES: usize = 256;
@@ -36,26 +36,30 @@ impl<T: Send, L: Fn(Range<usize>) -> T + Sync, C: Fn(T, T) -> T + Sync> Tree<L, 
         Tree { origin: range.start, leaves, cut: Cut::new(range.len(), leaves), leaf, combine }
     }
 
+    pub(crate) fn leaves(&self) -> usize {
+        self.leaves
+    }
+
     pub(crate) fn fold_alone(&self) -> T {
         self.value(0..self.leaves)
     }
 
-    pub(crate) fn fold_shared(&self, poster: &mut Poster) -> T {
+    pub(crate) fn fold_shared(&self, post: Post) -> T {
         if size_of::<T>() <= SMALL {
-            self.fold_on_stack(poster)
+            self.fold_on_stack(post)
         } else {
-            self.fold_in(poster, &mut (0..self.leaves).map(|_| None).collect::<Vec<_>>())
+            self.fold_in(post, &mut (0..self.leaves).map(|_| None).collect::<Vec<_>>())
         }
     }
 
     /// Not inlined, so that a large `T` never reserves this frame.
     #[inline(never)]
-    fn fold_on_stack(&self, poster: &mut Poster) -> T {
-        self.fold_in(poster, &mut [const { None }; MAX_LEAVES][..self.leaves])
+    fn fold_on_stack(&self, post: Post) -> T {
+        self.fold_in(post, &mut [const { None }; MAX_LEAVES][..self.leaves])
     }
 
-    fn fold_in(&self, poster: &mut Poster, subtrees: &mut [Subtree<T>]) -> T {
-        poster.post_rows(subtrees, 1, |first, run| self.fill(0..self.leaves, first, run));
+    fn fold_in(&self, post: Post, subtrees: &mut [Subtree<T>]) -> T {
+        post.rows(subtrees, 1, |first, run| self.fill(0..self.leaves, first, run));
         self.finish(0..self.leaves, subtrees)
     }
 

@@ -4,46 +4,51 @@ use std::panic::{catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::thread;
 
-use crate::board::Poster;
 use crate::crew::Crew;
 use crate::error::TeamError;
+use crate::guild::Guild;
 use crate::host::Host;
-use crate::layout::Layout;
 use crate::machine::binding;
 use crate::team::Team;
 
 /// A chunk may run on any member, so helpers get the stack that a main thread usually has.
 const HELPER_STACK: usize = 8 << 20;
 
-/// Runs `body` on the calling thread, as the leader of team number `worker` of `layout`.
+/// Runs `body` on the calling thread, as the leader of team number `worker` of `guild`.
 ///
-/// The other `layout.spread() - 1` members are new threads, each of which calls `on_start` before
+/// The other `spread() - 1` members are new threads, each of which calls `on_start` before
 /// any other work. Members are pinned as the layout says; if the system refuses, they run unpinned.
 /// On return the helpers have been joined and the caller has its former affinity, so a thread may
 /// lead any number of teams in turn.
 ///
+/// Under [`Spread::Auto`](crate::Spread::Auto) the leaders are one rayon pool. Once any has
+/// returned, the others may still use loops and parallel iterators, but not `rayon::broadcast` or
+/// `rayon::spawn`.
+///
 /// # Errors
 ///
-/// The layout has no such team, the caller belongs to a rayon pool (as it does inside `body`), or
-/// a thread cannot be started. `body` has then not run.
+/// The guild has no such team or it has had a leader, the caller belongs to a rayon pool (as it
+/// does inside `body`), or a thread cannot be started. `body` has then not run.
 ///
 /// # Panics
 ///
 /// A panic in `body` or `on_start` is raised again after the team has been taken down.
 pub fn lead<R>(
-    layout: &Layout,
+    guild: &Guild,
     worker: usize,
     on_start: fn(),
     body: impl FnOnce(Team) -> R,
 ) -> Result<R, TeamError> {
-    if worker >= layout.workers() {
-        let last = layout.workers() - 1;
-        return Err(TeamError(format!("there is no team {worker}; use one from 0 to {last}")));
-    }
-    let poster = Poster::new(layout.spread(), layout.is_crowded());
-    let crew = Arc::new(Crew::new(poster.board().clone()));
+    let (layout, hall) = (guild.layout(), guild.hall());
+    let crew = Arc::new(Crew::new(hall.clone(), worker));
     let serving = crew.clone();
-    let (host, members) = Host::new(layout.spread(), move |member| serving.serve(member))?;
+    let (poster, host, members) = guild.appoint(worker, |commons| {
+        if hall.adapts() {
+            Ok((commons.host(worker, layout.workers())?, Vec::new()))
+        } else {
+            Host::new(layout.spread(), move |member| serving.serve(member))
+        }
+    })?;
 
     let mut helpers = Vec::with_capacity(members.len());
     let started = members.into_iter().try_for_each(|member| {
@@ -62,7 +67,7 @@ pub fn lead<R>(
         let before = binding::current();
         layout.pin(worker, 0);
         let outcome = host.run(|| {
-            let team = Team::new(poster, crew.clone());
+            let team = Team::new(hall, worker, poster, crew.clone());
             // Inside the pool, since a detached job that is left over may need the helpers.
             let _disband = Disband(team.clone());
             body(team)

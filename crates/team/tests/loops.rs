@@ -9,18 +9,21 @@ use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use imbrex_team::{Layout, Machine, Team, lead};
+use imbrex_team::{Chunks, Layout, Machine, Team, lead};
 use rayon::prelude::*;
+
+mod common;
+use common::{fixed, guild};
 
 const SIZES: [usize; 5] = [1, 2, 3, 5, 8];
 
 fn layout(size: usize) -> Layout {
     let machine = Machine::detect();
-    Layout::plan(&machine, &[machine.allowed()], 0, Some(1), size).unwrap()
+    Layout::plan(&machine, &[machine.allowed()], 0, fixed(Some(1), size)).unwrap()
 }
 
 fn with_team<R>(size: usize, body: impl FnOnce(Team) -> R) -> R {
-    lead(&layout(size), 0, || (), body).unwrap()
+    lead(&guild(&layout(size)), 0, || (), body).unwrap()
 }
 
 fn chunks(team: &Team, range: Range<usize>) -> Vec<Range<usize>> {
@@ -50,6 +53,37 @@ fn chunks_cover_the_range_once() {
             }
         });
     }
+}
+
+#[test]
+fn dynamic_chunks_have_one_length_and_guided_ones_shrink() {
+    with_team(2, |team| {
+        let lengths = |kind| {
+            let seen = chunks(&team.with_chunks(kind), 7..47);
+            assert!(seen.iter().cloned().flatten().eq(7..47));
+            seen.iter().map(Range::len).collect::<Vec<_>>()
+        };
+        assert_eq!(lengths(Chunks::Dynamic(12)), [12, 12, 12, 4]);
+        assert_eq!(lengths(Chunks::Dynamic(0)), [1; 40]);
+        assert_eq!(lengths(Chunks::Guided(3)), [10, 10, 5, 5, 3, 3, 3, 1]);
+        assert_eq!(lengths(Chunks::Guided(usize::MAX)), [40]);
+        assert_eq!(lengths(Chunks::Static), [20, 20]);
+    });
+    with_team(1, |team| assert_eq!(chunks(&team.with_chunks(Chunks::Dynamic(1)), 0..9).len(), 1));
+}
+
+#[test]
+fn one_slow_dynamic_chunk_holds_up_no_other() {
+    with_team(2, |team| {
+        let done = AtomicUsize::new(0);
+        team.with_chunks(Chunks::Dynamic(1)).for_each(0..50, |chunk| {
+            while chunk.start == 1 && done.load(Relaxed) < 49 {
+                thread::yield_now();
+            }
+            done.fetch_add(1, Relaxed);
+        });
+        assert_eq!(done.into_inner(), 50);
+    });
 }
 
 #[test]
@@ -202,7 +236,7 @@ fn the_body_stays_on_its_thread_and_helpers_start_first() {
     static STARTED: Mutex<Vec<thread::ThreadId>> = Mutex::new(Vec::new());
     let (me, local) = (thread::current().id(), Rc::new(7));
     let on_start = || STARTED.lock().unwrap().push(thread::current().id());
-    let result = lead(&layout(4), 0, on_start, |team| {
+    let result = lead(&guild(&layout(4)), 0, on_start, |team| {
         let started = || STARTED.lock().unwrap().contains(&thread::current().id());
         assert_eq!(team.run(|| rayon::broadcast(|_| started())), [false, true, true, true]);
         (thread::current().id(), local.clone())
@@ -220,12 +254,17 @@ fn detached_jobs_end_before_the_team_does() {
 #[test]
 fn misuse_is_an_error_and_panics_propagate() {
     let two = layout(2);
-    let error = |worker| lead(&two, worker, || (), |_| ()).unwrap_err().to_string();
+    let error = |worker| lead(&guild(&two), worker, || (), |_| ()).unwrap_err().to_string();
     assert!(error(1).contains("no team 1"));
     assert!(with_team(1, |_| error(0)).contains("rayon pool"));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     assert!(pool.install(|| error(0)).contains("rayon pool"));
     assert_eq!(panic_text(|| with_team(2, |_| panic!("body"))), "body");
-    assert_eq!(panic_text(|| lead(&two, 0, || panic!("start"), |_| ())), "start");
-    assert_eq!(with_team(2, |team| team.size()), 2);
+    assert_eq!(panic_text(|| lead(&guild(&two), 0, || panic!("start"), |_| ())), "start");
+    let once = guild(&two);
+    assert!(pool.install(|| lead(&once, 0, || (), |_| ())).is_err());
+    assert_eq!(lead(&once, 0, || (), |team| team.size()), Ok(2));
+    assert!(lead(&once, 0, || (), |_| ()).unwrap_err().to_string().contains("new guild"));
+    let deaf = || imbrex_team::Guild::new(&two, Vec::new(), None);
+    assert!(panic_text(deaf).contains("pass one for each"));
 }

@@ -5,8 +5,11 @@ use std::panic::catch_unwind;
 use std::thread;
 use std::time::Duration;
 
-use imbrex_team::{Layout, Machine, lead};
+use imbrex_team::{Layout, Machine, Wish, lead};
 use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
+
+mod common;
+use common::{fixed, guild};
 
 fn affinity() -> Vec<usize> {
     let set = sched_getaffinity(None).unwrap();
@@ -14,7 +17,8 @@ fn affinity() -> Vec<usize> {
 }
 
 fn members(layout: &Layout, worker: usize) -> Vec<Vec<usize>> {
-    lead(layout, worker, || (), |team| team.run(|| rayon::broadcast(|_| affinity()))).unwrap()
+    lead(&guild(layout), worker, || (), |team| team.run(|| rayon::broadcast(|_| affinity())))
+        .unwrap()
 }
 
 fn two_cpus() -> Option<(Machine, Vec<usize>)> {
@@ -32,7 +36,7 @@ fn members_are_pinned_apart_and_the_leader_is_restored() {
     let Some((machine, pair)) = two_cpus() else { return };
     let before = affinity();
     assert_eq!(machine.allowed(), before);
-    let layout = Layout::plan(&machine, std::slice::from_ref(&pair), 0, None, 2).unwrap();
+    let layout = Layout::plan(&machine, std::slice::from_ref(&pair), 0, fixed(None, 2)).unwrap();
     let mut seen = members(&layout, 0);
     seen.sort();
     assert_eq!(seen, [[pair[0]], [pair[1]]]);
@@ -42,10 +46,11 @@ fn members_are_pinned_apart_and_the_leader_is_restored() {
         layout.unpin();
         affinity()
     };
-    let child = lead(&layout, 0, || (), |_| thread::scope(|s| s.spawn(freed).join().unwrap()));
+    let child =
+        lead(&guild(&layout), 0, || (), |_| thread::scope(|s| s.spawn(freed).join().unwrap()));
     assert_eq!(child, Ok(pair));
 
-    assert!(catch_unwind(|| lead(&layout, 0, || (), |_| panic!("body"))).is_err());
+    assert!(catch_unwind(|| lead(&guild(&layout), 0, || (), |_| panic!("body"))).is_err());
     assert_eq!(affinity(), before);
 }
 
@@ -53,13 +58,29 @@ fn members_are_pinned_apart_and_the_leader_is_restored() {
 fn two_ranks_get_different_cpus_and_three_are_not_pinned() {
     let Some((machine, pair)) = two_cpus() else { return };
     let seen = |ranks, me| {
-        let layout = Layout::plan(&machine, &vec![pair.clone(); ranks], me, None, 1).unwrap();
+        let layout =
+            Layout::plan(&machine, &vec![pair.clone(); ranks], me, fixed(None, 1)).unwrap();
         members(&layout, 0).concat()
     };
     let mut both = [seen(2, 0), seen(2, 1)].concat();
     both.sort();
     assert_eq!(both, pair);
     assert!((0..3).all(|me| seen(3, me) == pair));
+}
+
+#[test]
+fn a_reserved_thread_is_pinned_away_from_the_workers() {
+    let Some((machine, pair)) = two_cpus() else { return };
+    let wish = Wish { reserved: 1, ..fixed(None, 1) };
+    let layout = Layout::plan(&machine, std::slice::from_ref(&pair), 0, wish).unwrap();
+    let pinned = || {
+        layout.pin_reserved(0);
+        affinity()
+    };
+    let reserved = thread::scope(|scope| scope.spawn(pinned).join().unwrap());
+    let mut both = [reserved, members(&layout, 0).concat()].concat();
+    both.sort();
+    assert_eq!(both, pair);
 }
 
 #[test]
@@ -70,7 +91,7 @@ fn a_launchers_binding_is_kept() {
         set.set(pair[1]);
         sched_setaffinity(None, &set).unwrap();
         let machine = Machine::detect();
-        let layout = Layout::plan(&machine, &[machine.allowed()], 0, None, 3).unwrap();
+        let layout = Layout::plan(&machine, &[machine.allowed()], 0, fixed(None, 3)).unwrap();
         assert!(layout.is_crowded() && machine.online().len() >= 2);
         assert_eq!(members(&layout, 0), [[pair[1]]; 3]);
     });
@@ -81,9 +102,10 @@ fn a_launchers_binding_is_kept() {
 fn idle_helpers_stop_running_altogether() {
     let machine = Machine::detect();
     for spread in [2, machine.allowed().len() + 1] {
-        let layout = Layout::plan(&machine, &[machine.allowed()], 0, Some(1), spread).unwrap();
+        let layout =
+            Layout::plan(&machine, &[machine.allowed()], 0, fixed(Some(1), spread)).unwrap();
         let settles = lead(
-            &layout,
+            &guild(&layout),
             0,
             || (),
             |team| {

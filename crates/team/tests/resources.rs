@@ -7,8 +7,11 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use imbrex_team::{Layout, Machine, Team, lead};
+use imbrex_team::{Layout, Machine, Spread, Team, Wish, lead};
 use rayon::prelude::*;
+
+mod common;
+use common::{fixed, guild};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -36,8 +39,8 @@ static COUNTING: Counting = Counting;
 
 fn with_team(size: usize, body: impl FnOnce(Team)) {
     let machine = Machine::detect();
-    let layout = Layout::plan(&machine, &[machine.allowed()], 0, Some(1), size).unwrap();
-    lead(&layout, 0, || (), body).unwrap();
+    let layout = Layout::plan(&machine, &[machine.allowed()], 0, fixed(Some(1), size)).unwrap();
+    lead(&guild(&layout), 0, || (), body).unwrap();
 }
 
 fn threads_and_files() -> [usize; 2] {
@@ -76,6 +79,19 @@ fn teams_leak_nothing_and_loops_do_not_allocate() {
             assert!((0..50).any(|_| allocations_in_loops(&team) == 0));
         });
     }
+
+    let auto = Wish { spread: Spread::Auto, ..fixed(Some(3), 1) };
+    let machine = Machine::detect();
+    let layout = Layout::plan(&machine, &[machine.allowed()], 0, auto).unwrap();
+    let hundred_guilds = || {
+        for _ in 0..100 {
+            let fewest = |team| (0..50).map(|_| allocations_in_loops(&team)).find(|&n| n == 0);
+            assert_eq!(lead(&guild(&layout), 1, || (), fewest), Ok(Some(0)));
+        }
+        LIVE_BYTES.load(Relaxed)
+    };
+    let (warm, later) = (hundred_guilds(), hundred_guilds());
+    assert!(later < warm + 100 * 2048, "{warm} bytes grew to {later}");
 
     // The kernel may list a joined thread for a moment longer.
     let settled = (0..500).any(|_| {

@@ -13,6 +13,26 @@ use crate::machine::{Machine, binding};
 
 const MAX_THREADS: usize = 4096;
 
+/// How many threads share each scheduler's loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// Teams of this many, for the whole run.
+    Fixed(usize),
+    /// Every core is a scheduler, and a [`Mode`](crate::Mode) says how they cooperate.
+    Auto,
+}
+
+/// The threads that a rank asks for.
+#[derive(Clone, Copy, Debug)]
+pub struct Wish {
+    /// The number of schedulers, or `None` for as many as fit, and at least one.
+    pub workers: Option<usize>,
+    /// The size of their teams.
+    pub spread: Spread,
+    /// Communication threads. Each has a core of its own, unless the layout is crowded.
+    pub reserved: usize,
+}
+
 /// How many teams a rank has, how large they are, and on which CPUs their members run.
 #[derive(Clone, Debug)]
 pub struct Layout(Arc<Plan>);
@@ -21,7 +41,13 @@ pub struct Layout(Arc<Plan>);
 struct Plan {
     workers: usize,
     spread: usize,
+    auto: bool,
+    reserved: usize,
     share: Vec<usize>,
+    /// Each team's NUMA node. Empty if crowded.
+    nodes: Vec<usize>,
+    /// Each reserved thread's CPUs. Empty if crowded.
+    set_aside: Vec<Vec<usize>>,
     /// Each member's CPUs, team after team. Empty if crowded.
     seats: Vec<Vec<usize>>,
     crowded: bool,
@@ -30,14 +56,14 @@ struct Plan {
 }
 
 impl Layout {
-    /// Lays out `workers` teams of `spread` threads for one rank, without touching the system.
+    /// Lays out the threads that one rank wishes for, without touching the system.
     ///
     /// `masks` holds the [allowed](Machine::allowed) CPUs of every rank on this machine, in the
     /// same order on each, and `me` is this rank's position. In-process ranks repeat one mask.
     ///
     /// - Ranks divide the CPUs that their masks have in common, and all of them divide the quota.
-    /// - With `workers` at `None`, there are as many teams as fit this rank's share, or else one.
-    ///   SMT siblings count as CPUs.
+    /// - With `workers` at `None`, there are as many teams as fit this rank's share beside the
+    ///   reserved threads, or else one. SMT siblings count as CPUs.
     /// - A team stays inside a NUMA node if it fits, and there physical cores are used before
     ///   their siblings.
     /// - Where CPUs are left over, a team may run anywhere in its slice of the share, so that two
@@ -53,20 +79,24 @@ impl Layout {
         machine: &Machine,
         masks: &[Vec<usize>],
         me: usize,
-        workers: Option<usize>,
-        spread: usize,
+        wish: Wish,
     ) -> Result<Layout, TeamError> {
-        check(masks, me, workers, spread).map_err(TeamError)?;
+        let Wish { workers, reserved, .. } = wish;
+        let spread = match wish.spread {
+            Spread::Fixed(spread) => spread,
+            Spread::Auto => 1,
+        };
+        check(masks, me, workers, spread, reserved).map_err(TeamError)?;
         let shares = share::divide_cpus(machine, masks);
         let budgets = share::divide_quota(whole_quota(machine), &shares);
-        let teams_of =
-            |rank: usize| workers.unwrap_or((budgets[rank].min(MAX_THREADS) / spread).max(1));
+        let room = |rank: usize| budgets[rank].min(MAX_THREADS).saturating_sub(reserved);
+        let teams_of = |rank: usize| workers.unwrap_or((room(rank) / spread).max(1));
         let mask: BTreeSet<usize> = masks[me].iter().copied().collect();
         let crowded = (0..masks.len()).any(|rank| {
-            teams_of(rank) * spread > budgets[rank] && masks[rank].iter().any(|c| mask.contains(c))
+            teams_of(rank) * spread > room(rank) && masks[rank].iter().any(|c| mask.contains(c))
         });
 
-        let (teams, budget) = (teams_of(me), budgets[me]);
+        let (teams, budget) = (teams_of(me), room(me));
         let mut warnings = Vec::new();
         if workers.is_none() || crowded {
             warnings.extend(idle_cores(machine, masks));
@@ -78,7 +108,12 @@ impl Layout {
                 budget % spread
             ));
         }
-        let slices = if crowded { Vec::new() } else { slice::slices(&shares[me], teams, spread) };
+        let (mut slices, mut set_aside) = (Vec::new(), Vec::new());
+        if !crowded {
+            let mut rest = shares[me].clone();
+            set_aside = slice::set_aside(&mut rest, reserved, teams, spread);
+            slices = slice::slices(&rest, teams, spread);
+        }
         let spanning = slices.iter().filter(|s| s.iter().any(|cpu| cpu.node != s[0].node)).count();
         if spanning > 0 {
             warnings.push(format!(
@@ -89,6 +124,10 @@ impl Layout {
         Ok(Layout(Arc::new(Plan {
             workers: teams,
             spread,
+            auto: wish.spread == Spread::Auto,
+            reserved,
+            nodes: slices.iter().map(|slice| slice[0].node).collect(),
+            set_aside,
             share: if crowded { mask.into_iter().collect() } else { slice::ids(&shares[me]) },
             seats: slices.iter().flat_map(|slice| slice::seats(slice, spread)).collect(),
             crowded,
@@ -102,9 +141,19 @@ impl Layout {
         self.0.workers
     }
 
-    /// The number of threads in each team, its leader included.
+    /// The number of threads in each team, its leader included. It is 1 under [`Spread::Auto`].
     pub fn spread(&self) -> usize {
         self.0.spread
+    }
+
+    /// Whether [`Spread::Auto`] was asked for.
+    pub fn is_auto(&self) -> bool {
+        self.0.auto
+    }
+
+    /// Whether each group of `width` consecutive teams is inside one NUMA node, as far as is known.
+    pub(crate) fn groups_fit_nodes(&self, width: usize) -> bool {
+        self.0.nodes.chunks(width).all(|group| group.iter().all(|&node| node == group[0]))
     }
 
     /// Whether there are more threads than CPUs or quota. Waiting threads should then yield
@@ -129,6 +178,19 @@ impl Layout {
         (worker < self.workers() && member < self.spread()).then(|| {
             self.0.seats.get(worker * self.spread() + member).unwrap_or(&self.0.share).as_slice()
         })
+    }
+
+    /// The CPUs on which a reserved thread may run, or `None` if there is no such thread. If
+    /// crowded, that is the whole share.
+    pub fn reserved_cpus(&self, thread: usize) -> Option<&[usize]> {
+        (thread < self.0.reserved)
+            .then(|| self.0.set_aside.get(thread).unwrap_or(&self.0.share).as_slice())
+    }
+
+    /// Moves the calling thread to a reserved thread's CPUs, or to the whole share if there is no
+    /// such thread.
+    pub fn pin_reserved(&self, thread: usize) {
+        self.bind(self.reserved_cpus(thread).unwrap_or(self.share()));
     }
 
     /// Lets the calling thread run anywhere in this rank's share.
@@ -156,6 +218,7 @@ fn check(
     me: usize,
     workers: Option<usize>,
     spread: usize,
+    reserved: usize,
 ) -> Result<(), String> {
     let (teams, largest_team) = (workers.unwrap_or(1), rayon::max_num_threads());
     if teams == 0 {
@@ -166,6 +229,11 @@ fn check(
         Err(format!(
             "workers × spread is {teams} × {spread}, but a rank may have at most {MAX_THREADS} \
              threads; lower IMBREX_WORKERS or IMBREX_SPREAD"
+        ))
+    } else if reserved > MAX_THREADS - teams * spread {
+        Err(format!(
+            "{teams} × {spread} threads and {reserved} for communication are too many, as a rank \
+             may have at most {MAX_THREADS}; ask for fewer communication threads"
         ))
     } else if spread > largest_team {
         Err(format!("a team may have at most {largest_team} threads here; lower IMBREX_SPREAD"))

@@ -9,6 +9,25 @@ fn cores(cpus: &[Cpu]) -> Vec<&[Cpu]> {
     cpus.chunk_by(|a, b| a.core == b.core).collect()
 }
 
+/// Takes CPUs for `threads` out of a share that has enough for them and for the teams: a whole core
+/// each if every thread can have one. They come from the node with the most that no team can use.
+pub(super) fn set_aside(
+    share: &mut Vec<Cpu>,
+    threads: usize,
+    workers: usize,
+    spread: usize,
+) -> Vec<Vec<usize>> {
+    let whole = cores(share).len() >= workers * spread + threads;
+    let take = |_| {
+        let nodes = share.chunk_by(|a, b| a.node == b.node);
+        let last = *nodes.max_by_key(|node| node.len() % spread)?.last()?;
+        let taken =
+            share.extract_if(.., |cpu| if whole { cpu.core == last.core } else { *cpu == last });
+        Some(ids(&taken.collect::<Vec<_>>()))
+    };
+    (0..threads).filter_map(take).collect()
+}
+
 /// Disjoint slices of at least `spread` CPUs, one per team, from a share that has enough.
 pub(super) fn slices(share: &[Cpu], workers: usize, spread: usize) -> Vec<Vec<Cpu>> {
     let nodes: Vec<&[Cpu]> = share.chunk_by(|a, b| a.node == b.node).collect();

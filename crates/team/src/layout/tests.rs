@@ -6,7 +6,8 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Layout, share};
+use super::{Layout, Spread, Wish, share};
+use crate::Mode;
 use crate::machine::{Cpu, Machine};
 
 /// Numbered as Linux does: one CPU of every core, and then their siblings.
@@ -26,12 +27,20 @@ fn masks(ranges: &[Range<usize>]) -> Vec<Vec<usize>> {
     ranges.iter().map(|range| range.clone().collect()).collect()
 }
 
+fn fixed(workers: Option<usize>, spread: usize) -> Wish {
+    Wish { workers, spread: Spread::Fixed(spread), reserved: 0 }
+}
+
+fn wishing(machine: &Machine, spread: Spread, workers: Option<usize>, reserved: usize) -> Layout {
+    Layout::plan(machine, &[machine.allowed()], 0, Wish { workers, spread, reserved }).unwrap()
+}
+
 fn alone(machine: &Machine, workers: Option<usize>, spread: usize) -> Layout {
-    Layout::plan(machine, &[machine.allowed()], 0, workers, spread).unwrap()
+    Layout::plan(machine, &[machine.allowed()], 0, fixed(workers, spread)).unwrap()
 }
 
 fn all(m: &Machine, masks: &[Vec<usize>], workers: Option<usize>, spread: usize) -> Vec<Layout> {
-    (0..masks.len()).map(|me| Layout::plan(m, masks, me, workers, spread).unwrap()).collect()
+    (0..masks.len()).map(|me| Layout::plan(m, masks, me, fixed(workers, spread)).unwrap()).collect()
 }
 
 fn seats(layout: &Layout) -> Vec<&[usize]> {
@@ -128,7 +137,7 @@ fn a_binding_that_idles_cores_is_reported_only_if_it_can_be_mended() {
 fn absurd_requests_name_the_fix() {
     let m = machine(1, 2, 1);
     let error = |masks: &[Vec<usize>], me, workers, spread| {
-        Layout::plan(&m, masks, me, workers, spread).unwrap_err().to_string()
+        Layout::plan(&m, masks, me, fixed(workers, spread)).unwrap_err().to_string()
     };
     let one = [m.allowed()];
     assert!(error(&one, 0, Some(0), 1).contains("IMBREX_WORKERS"));
@@ -139,6 +148,49 @@ fn absurd_requests_name_the_fix() {
     assert!(error(&one, 1, None, 1).contains("no CPU mask"));
     assert!(error(&[vec![0], vec![]], 0, None, 1).contains("position 1 is empty"));
     assert_eq!(alone(&m, Some(64), 64).workers(), 64);
+    let greedy = Wish { reserved: usize::MAX, ..fixed(None, 1) };
+    let error = Layout::plan(&m, &one, 0, greedy).unwrap_err().to_string();
+    assert!(error.contains("fewer communication threads"));
+}
+
+#[test]
+fn reserved_threads_get_cores_of_their_own_or_crowd_the_rank() {
+    let one = Spread::Fixed(1);
+    let layout = wishing(&machine(1, 4, 1), one, None, 2);
+    assert_eq!(seats(&layout), [[0], [1]]);
+    let reserved = [0, 1, 2].map(|thread| layout.reserved_cpus(thread));
+    assert_eq!(reserved, [Some(&[3][..]), Some(&[2]), None]);
+    assert!(!layout.is_crowded() && layout.share().len() == 4);
+
+    let smt = machine(1, 3, 2);
+    assert_eq!(wishing(&smt, one, Some(2), 1).reserved_cpus(0), Some(&[2, 5][..]));
+    let full = wishing(&smt, one, None, 1);
+    assert_eq!((full.workers(), full.reserved_cpus(0)), (5, Some(&[5][..])));
+
+    let pairs = wishing(&machine(2, 3, 1), Spread::Fixed(2), None, 2);
+    assert_eq!(seats(&pairs), [[0], [1], [3], [4]]);
+
+    for (workers, reserved, expected) in [(None, 2, 1), (None, 9, 1), (Some(2), 1, 2)] {
+        let layout = wishing(&machine(1, 2, 1), one, workers, reserved);
+        assert!(layout.is_crowded() && layout.workers() == expected);
+        assert_eq!(layout.reserved_cpus(0), Some(&[0, 1][..]));
+    }
+}
+
+#[test]
+fn auto_makes_every_core_a_scheduler_and_keeps_groups_inside_nodes() {
+    let codes = |nodes, cores, reserved| {
+        let layout = wishing(&machine(nodes, cores, 1), Spread::Auto, None, reserved);
+        assert!(layout.is_auto());
+        assert_eq!((layout.workers(), layout.spread()), (nodes * cores - reserved, 1));
+        Mode::choices(&layout).into_iter().map(Mode::code).collect::<Vec<_>>()
+    };
+    assert_eq!(codes(1, 1, 0), [0]);
+    assert_eq!(codes(1, 2, 0), [0, 1, 2]);
+    assert_eq!(codes(2, 6, 0), [0, 1, 2, 3, 6]);
+    assert_eq!(codes(2, 8, 1), [0, 1, 3, 5, 15]);
+    assert_eq!(codes(1, 64, 0), [0, 1, 2, 4, 8, 16, 32]);
+    assert_eq!(codes(1, 37, 0), [0, 1]);
 }
 
 /// A machine, and masks on it that are whole or random, unsorted and with repeats.
