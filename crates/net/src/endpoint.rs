@@ -1,14 +1,13 @@
-//! Joins the protocol to a link.
+//! One rank's access to the others.
 
-use crate::Frame;
 use crate::link::{Link, Packet};
-use crate::protocol::Protocol;
+use crate::protocol::{Board, NEVER, Protocol};
+use crate::{Frame, Options};
 use imbrex_core::{Rank, Time};
 
 /// One rank's access to the others. Nothing here blocks, except [`close`](Self::close).
 pub struct Endpoint {
-    protocol: Protocol,
-    link: Box<dyn Link>,
+    pub(crate) protocol: Protocol,
     ranks: u32,
     /// Empty between polls; kept for its capacity.
     arrived: Vec<(Rank, Packet)>,
@@ -25,33 +24,69 @@ pub enum Idle {
     Poll,
 }
 
+impl Idle {
+    pub(crate) fn at_most_until(self, due: Time) -> Self {
+        match self {
+            Self::Rung => Self::Until(due),
+            Self::Until(time) => Self::Until(time.min(due)),
+            Self::Poll => Self::Poll,
+        }
+    }
+}
+
+/// What an endpoint has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// The packets given to the link, including those that only carry credit.
+    pub packets: u64,
+    /// This endpoint's own frames that were put in bundles.
+    pub bundled: u64,
+    /// The frames of other ranks that this endpoint has forwarded.
+    pub relayed: u64,
+}
+
 impl Endpoint {
-    /// An endpoint over a link that joins `ranks` ranks.
+    /// The endpoint of `rank`, over a link that joins `ranks` ranks. It takes no turns.
     #[doc(hidden)]
-    pub fn over(link: Box<dyn Link>, ranks: u32) -> Self {
-        Self { protocol: Protocol::default(), link, ranks, arrived: Vec::new() }
+    pub fn over(link: Box<dyn Link>, rank: Rank, ranks: u32, options: &Options) -> Self {
+        Self::new(link, rank, ranks, options, None)
     }
 
-    /// Sends a frame at once if credit allows, and queues it otherwise. `now` may be stale.
+    pub(crate) fn new(
+        link: Box<dyn Link>,
+        rank: Rank,
+        ranks: u32,
+        options: &Options,
+        board: Option<Board>,
+    ) -> Self {
+        let protocol = Protocol::new(link, rank, ranks, options, board);
+        Self { protocol, ranks, arrived: Vec::new() }
+    }
+
+    /// Sends a frame at once if credit and the policies allow, and keeps it for a later poll
+    /// otherwise. `now` may be stale.
     ///
     /// # Panics
     /// If the job has no rank `to`.
     #[inline]
     pub fn send(&mut self, to: Rank, frame: Frame, now: Time) {
         assert!(to < self.ranks, "a frame is addressed to rank {to} of a job with {}", self.ranks);
-        self.protocol.send(to, frame, &mut |packet| self.link.send(to, packet, now));
+        self.protocol.send(to, frame, now);
     }
 
     /// Drives the link, hands `deliver` each frame that has arrived with its source, returns
-    /// credit and sends what was waiting for it.
+    /// credit and sends what was waiting for credit or for this time.
     ///
     /// One call does a bounded amount of work, so it may leave arrivals for the next. Ask
     /// [`idle`](Self::idle) before sleeping.
     #[inline]
     pub fn poll(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
-        self.link.poll(now, &mut self.arrived);
+        self.protocol.link.poll(now, &mut self.arrived);
         if !self.arrived.is_empty() {
             self.receive(now, deliver);
+        }
+        if now >= self.protocol.due() {
+            self.protocol.tick(now);
         }
     }
 
@@ -60,33 +95,53 @@ impl Endpoint {
         // Taken, so that a panic in `deliver` leaves no packet to be read twice.
         let mut arrived = std::mem::take(&mut self.arrived);
         for (from, packet) in &mut arrived {
-            let reply = &mut |packet| self.link.send(*from, packet, now);
-            if let Some(frame) = self.protocol.receive(*from, packet, reply) {
-                deliver(*from, frame);
-            }
+            self.protocol.receive(*from, packet, now, deliver);
         }
         arrived.clear();
         self.arrived = arrived;
+        self.protocol.expect_reply();
     }
 
-    /// Whether sends or receives are under way that need polling to finish.
+    /// Sends all that aggregation holds. Call it when a worker has fallen idle.
+    #[inline]
+    pub fn flush(&mut self, now: Time) {
+        if self.is_holding() {
+            self.protocol.flush(now);
+        }
+    }
+
+    /// Whether aggregation holds a frame, of this rank or on its way through. A poll can start that.
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        self.protocol.open_bundles() > 0
+    }
+
+    /// Whether sends or receives are under way that need polling to finish. Held frames count.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        self.protocol.is_busy() || self.link.is_busy()
+        self.protocol.is_busy() || self.protocol.link.is_busy()
     }
 
-    /// How a caller with nothing to do should wait.
+    /// How a caller with nothing to do should wait. A send can change the answer, as a poll can.
     pub fn idle(&self) -> Idle {
-        self.link.idle()
+        match (self.protocol.link.idle(), self.protocol.due()) {
+            (idle, NEVER) => idle,
+            (idle, due) => idle.at_most_until(due),
+        }
     }
 
-    /// Drops the frames that wait for credit, and discards whatever still arrives.
+    /// What this endpoint has done so far.
+    pub fn counters(&self) -> Counters {
+        self.protocol.counters
+    }
+
+    /// Drops the data frames that have not left, those of other ranks too, and discards whatever
+    /// still arrives.
     ///
     /// Control frames already sent still reach a rank that keeps polling. Under MPI this is
     /// collective, and returns once every rank has called it. An MPI endpoint that is dropped
     /// instead makes no MPI call and leaks its buffers, which suits only a job that is failing.
     pub fn close(self) {
-        drop(self.protocol);
-        self.link.close();
+        self.protocol.into_link().close();
     }
 }

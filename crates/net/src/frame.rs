@@ -14,7 +14,7 @@ pub struct Frame {
     pub parcel: Parcel,
 }
 
-/// Frames from one rank to another keep their order within a lane, and only there.
+/// Frames from one rank to another keep their order within a plane and a lane, and only there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
     /// The runtime's own traffic. It needs no credit, so it overtakes data that waits for some.

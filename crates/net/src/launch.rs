@@ -13,8 +13,8 @@ pub struct Launch {
 
 /// What the environment says about the launcher, or `None` if there was none.
 ///
-/// It knows Open MPI, MVAPICH, PMI (MPICH, Intel MPI), PMIx and `srun`. A Slurm batch script is
-/// not a launcher: the program it runs directly is one process, whatever the allocation's size.
+/// It knows Open MPI, MVAPICH, PMI (MPICH, Intel MPI), PMIx, PALS and `srun`. A Slurm batch script
+/// is not a launcher: the program it runs directly is one process, whatever the allocation's size.
 pub fn launcher() -> Option<Launch> {
     launcher_in(|name| std::env::var(name).ok())
 }
@@ -26,6 +26,8 @@ fn launcher_in(lookup: impl Fn(&str) -> Option<String>) -> Option<Launch> {
     launch("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
         .or_else(|| launch("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"))
         .or_else(|| launch("PMI_RANK", "PMI_SIZE"))
+        // PALS gives only the number of ranks on this node.
+        .or_else(|| Some(Launch { rank: number("PALS_RANKID")?, ranks: None }))
         .or_else(|| {
             let step = launch("SLURM_PROCID", "SLURM_STEP_NUM_TASKS").filter(|s| s.ranks.is_some());
             match number("PMIX_RANK") {
@@ -48,6 +50,8 @@ mod tests {
             ("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=1", Some((1, Some(4)))),
             ("MV2_COMM_WORLD_RANK=2 MV2_COMM_WORLD_SIZE=3", Some((2, Some(3)))),
             ("PMI_RANK=5 PMI_SIZE=8 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2", Some((5, Some(8)))),
+            ("PALS_RANKID=4 PALS_LOCAL_SIZE=2", Some((4, None))),
+            ("PALS_RANKID=4 PMI_RANK=4 PMI_SIZE=6", Some((4, Some(6)))),
             ("PMIX_RANK=7", Some((7, None))),
             ("PMIX_RANK=7 SLURM_PROCID=7 SLURM_STEP_NUM_TASKS=9", Some((7, Some(9)))),
             ("PMIX_RANK=7 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2", Some((7, None))),

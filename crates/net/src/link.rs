@@ -1,9 +1,9 @@
 //! The interface between the protocol and whatever carries its packets. It is not stable.
 
-pub use crate::emulated::Egress;
 use crate::{Idle, Lane};
 use imbrex_core::{Bytes, Rank, Time};
 use std::ops::Range;
+use std::time::Duration;
 
 /// The longest body that travels inside a packet. With its header it fits in 32 KiB.
 pub const BODY: usize = (32 << 10) - 64;
@@ -13,10 +13,10 @@ pub const PIECE: usize = 1 << 20;
 /// Carries packets between ranks.
 ///
 /// A link loses nothing, and keeps the order of packets that share a source, a destination and a
-/// lane. It may reorder any others.
+/// [`Class`]. It may reorder any others.
 pub trait Link: Send {
-    /// Takes a packet without blocking. `now` may be stale.
-    fn send(&mut self, to: Rank, packet: Packet, now: Time);
+    /// Takes a packet without blocking.
+    fn send(&mut self, to: Rank, packet: Packet);
 
     /// Makes progress, and appends a bounded number of arrivals, each with its source.
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>);
@@ -27,27 +27,81 @@ pub trait Link: Send {
     /// How to wait for the next arrival.
     fn idle(&self) -> Idle;
 
+    /// What is known about the speed of the way to a rank.
+    fn speed(&self, _to: Rank) -> Speed {
+        Speed::Memory
+    }
+
+    /// Whether packets to a rank go through the link that this rank's node shares.
+    fn leaves_node(&self, _to: Rank) -> bool {
+        false
+    }
+
+    /// The longest that a packet may lately have waited for this rank to poll.
+    fn lateness(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Ends this rank's use of the link.
     fn close(self: Box<Self>) {}
 }
 
-/// The unit that a link carries: a frame, a part of one, or only credit.
+/// The speed of the way to a rank.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Speed {
+    /// No queue forms that pacing could shorten.
+    Memory,
+    /// The link knows its speed.
+    Stated {
+        /// In bytes per second.
+        rate: f64,
+        /// For an empty packet.
+        round_trip: Duration,
+    },
+    /// It has to be measured.
+    Unknown,
+}
+
+/// The lanes whose packets a link keeps in one order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Class {
+    /// [`Lane::Control`].
+    Control,
+    /// Every urgent priority.
+    Urgent,
+    /// Every other priority.
+    Ordinary,
+}
+
+impl Class {
+    /// The class that a lane is in.
+    #[inline]
+    pub fn of(lane: Lane) -> Self {
+        match lane {
+            Lane::Control => Self::Control,
+            Lane::Data(priority) if priority.is_urgent() => Self::Urgent,
+            Lane::Data(_) => Self::Ordinary,
+        }
+    }
+}
+
+/// The unit that a link carries: a frame, a part of one, a bundle of them, or only credit.
 #[derive(Debug)]
 pub struct Packet {
     /// What the packet means.
     pub kind: Kind,
+    /// Whether the source wants a [`Kind::Receipt`] for it.
+    pub asks: bool,
     /// The frame's lane.
     pub lane: Lane,
     /// The frame's worker.
     pub worker: u32,
     /// Credit that the source hands back.
     pub credit: u32,
-    /// The frame's body in a [`Kind::Last`] packet, and empty in others. At most [`BODY`] bytes.
+    /// The contents of a [`Kind::Last`] or [`Kind::Bundle`] packet. At most [`BODY`] bytes.
     pub body: Bytes,
     /// The next stretch of the frame's buffers.
     pub piece: Option<Piece>,
-    /// When an emulated link lets the packet arrive. It does not leave the process.
-    pub due: Time,
 }
 
 /// What a packet means.
@@ -61,6 +115,11 @@ pub enum Kind {
     Last,
     /// Ends a frame whose body came in pieces, as its last buffer.
     LastOfBody,
+    /// Holds small frames.
+    Bundle,
+    /// Answers the oldest packet that asked. In place of a worker it has its source's
+    /// [`Link::lateness`], in microseconds.
+    Receipt,
 }
 
 /// At most [`PIECE`] bytes of a buffer. A lane carries the pieces of one buffer at a time, in order.
@@ -78,7 +137,7 @@ impl Packet {
     /// A packet with no contents.
     #[inline]
     pub(crate) fn new(kind: Kind, lane: Lane, worker: u32) -> Self {
-        Self { kind, lane, worker, credit: 0, body: Bytes::default(), piece: None, due: Time(0) }
+        Self { kind, asks: false, lane, worker, credit: 0, body: Bytes::default(), piece: None }
     }
 
     /// The bytes of contents that travel.

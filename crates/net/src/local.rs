@@ -1,40 +1,56 @@
 //! The link between ranks that share a process. Buffers change hands and are never copied.
 
-use crate::emulated::Emulated;
-use crate::link::{Link, Packet};
-use crate::{Endpoint, Idle, LinkSpec};
+use crate::emulated::{Emulated, Wires};
+use crate::link::{Kind, Link, Packet};
+use crate::protocol::Board;
+use crate::{Endpoint, Idle, Options};
 use imbrex_core::{Rank, Time};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 /// The most packets that one poll hands over.
 const BATCH: usize = 256;
+/// How many packets a bundle counts as, since it holds many frames.
+const BUNDLE_WEIGHT: usize = 32;
 
 /// Wakes a rank. It runs inside the sender's `send` or `poll`, so it must not wait for an endpoint.
 pub type Ring = Arc<dyn Fn() + Send + Sync>;
 
-/// Makes one endpoint per bell, in the order of their ranks.
+/// Makes the endpoints of a job, by rank and then by plane.
 ///
-/// `bells[r]` is called after a packet for rank `r` has been queued. With a `link`, packets arrive
-/// when it would have brought them, and the times given to the endpoints must be measured from
-/// `origin`, as by [`Time::since`].
+/// `bell(rank, plane)` is asked once for each, and rings after a packet for it has been queued.
+/// With a link in `options`, packets arrive when it would have brought them.
 ///
 /// # Panics
-/// If `link` fails [`LinkSpec::check`].
-pub fn in_process(bells: Vec<Ring>, link: Option<&LinkSpec>, origin: Instant) -> Vec<Endpoint> {
-    let ranks = u32::try_from(bells.len()).expect("a job has fewer than 2^32 ranks");
+/// If there are no planes, or the link fails [`LinkSpec::check`](crate::LinkSpec::check).
+pub fn in_process(
+    ranks: u32,
+    bell: impl Fn(Rank, usize) -> Ring,
+    options: &Options,
+) -> Vec<Vec<Endpoint>> {
+    options.assert_valid();
+    let Options { clock, link, planes, .. } = options;
     let mailbox = |bell| Mailbox { queue: Mutex::default(), filled: AtomicBool::new(false), bell };
-    let mailboxes: Arc<[Mailbox]> = bells.into_iter().map(mailbox).collect();
-    let endpoint = |rank| {
-        let local = Local { rank, mailboxes: mailboxes.clone(), taken: VecDeque::new() };
-        match link {
-            None => Endpoint::over(Box::new(local), ranks),
-            Some(spec) => Endpoint::over(Box::new(Emulated::at_sender(local, spec, origin)), ranks),
-        }
+    let plane = |plane| (0..ranks).map(|rank| mailbox(bell(rank, plane))).collect();
+    let mailboxes: Vec<Arc<[Mailbox]>> = (0..*planes).map(plane).collect();
+    let per_node = link.as_ref().map_or(ranks, |spec| spec.ranks_per_node.min(ranks)).max(1);
+    let nodes = ranks.div_ceil(per_node);
+    let wires = Wires::of_nodes(nodes);
+    let takes_turns = options.stagger && link.as_ref().is_some_and(|spec| spec.bandwidth.is_some());
+    let board = |_| takes_turns.then(|| Board::words(per_node as usize * planes));
+    let boards: Vec<_> = (0..nodes).map(board).collect();
+    let endpoint = |rank: Rank, plane: usize| {
+        let local = Local { rank, mailboxes: mailboxes[plane].clone(), taken: VecDeque::new() };
+        let link: Box<dyn Link> = match link {
+            None => Box::new(local),
+            Some(spec) => Box::new(Emulated::new(local, spec, clock, &wires, (rank, plane))),
+        };
+        let seat = (rank % per_node) as usize * planes + plane;
+        let board = boards[(rank / per_node) as usize].clone();
+        Endpoint::new(link, rank, ranks, options, board.map(|words| Board { words, seat, skew: 0 }))
     };
-    (0..ranks).map(endpoint).collect()
+    (0..ranks).map(|rank| (0..*planes).map(|plane| endpoint(rank, plane)).collect()).collect()
 }
 
 /// Aligned so that no two ranks poll the same cache line.
@@ -61,7 +77,7 @@ struct Local {
 }
 
 impl Link for Local {
-    fn send(&mut self, to: Rank, packet: Packet, _: Time) {
+    fn send(&mut self, to: Rank, packet: Packet) {
         let mailbox = &self.mailboxes[to as usize];
         let mut queue = mailbox.lock();
         queue.push_back((self.rank, packet));
@@ -77,7 +93,13 @@ impl Link for Local {
             std::mem::swap(&mut *queue, &mut self.taken);
             mailbox.filled.store(false, Ordering::Relaxed);
         }
-        arrived.extend(self.taken.drain(..self.taken.len().min(BATCH)));
+        let mut weight = 0;
+        while weight < BATCH
+            && let Some(next) = self.taken.pop_front()
+        {
+            weight += if next.1.kind == Kind::Bundle { BUNDLE_WEIGHT } else { 1 };
+            arrived.push(next);
+        }
     }
 
     fn is_busy(&self) -> bool {

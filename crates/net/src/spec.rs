@@ -33,6 +33,9 @@ const RATES: &Units = &[
 /// `kbit/s`, `Mbit/s` or `Gbit/s`. Letter case is free, except that spellings such as `Gb/s`,
 /// which some write for bits and some for bytes, are refused.
 ///
+/// With `ranks-per-node=4`, each four consecutive ranks are a node. They share one outgoing link,
+/// and what they send each other skips it. Transfers that are on a link at once share it equally.
+///
 /// As on a real link, a rank has about 4 MiB of data under way to another at most, so a pair gets
 /// no more than that per round trip.
 ///
@@ -41,19 +44,30 @@ const RATES: &Units = &[
 /// assert_eq!(link.to_string(), "latency=50us,bandwidth=1GB/s");
 /// # Ok::<(), imbrex_net::NetError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LinkSpec {
     /// The one-way delay: at most an hour.
     pub latency: Duration,
-    /// The bytes per second that each rank can send: at least 1, or `None` for no limit.
+    /// The bytes per second that each node can send: at least 1, or `None` for no limit.
     pub bandwidth: Option<f64>,
+    /// How many consecutive ranks share one outgoing link: at least 1.
+    pub ranks_per_node: u32,
+}
+
+impl Default for LinkSpec {
+    fn default() -> Self {
+        Self { latency: Duration::ZERO, bandwidth: None, ranks_per_node: 1 }
+    }
 }
 
 impl LinkSpec {
-    /// Checks the limits of both fields. Parsing does so already.
+    /// Checks the limits of the fields. Parsing does so already.
     pub fn check(&self) -> Result<(), NetError> {
         if self.latency > LONGEST_LATENCY {
             return Err(NetError("a link's latency can be at most an hour (3600s)".into()));
+        }
+        if self.ranks_per_node == 0 {
+            return Err(NetError("a link's ranks-per-node must be at least 1".into()));
         }
         match self.bandwidth {
             Some(rate) if !(rate >= 1.0 && rate.is_finite()) => Err(NetError(format!(
@@ -75,27 +89,35 @@ impl FromStr for LinkSpec {
 }
 
 fn parse(text: &str) -> Result<LinkSpec, String> {
-    let (mut latency, mut bandwidth) = (None, None);
+    let (mut latency, mut bandwidth, mut ranks) = (None, None, None);
     let settings = text.trim_start_matches('\u{feff}').split([',', ';', '\n']).map(str::trim);
     for setting in settings.filter(|setting| !setting.is_empty()) {
         let Some((key, value)) = setting.split_once('=').filter(|(_, rest)| !rest.contains('='))
         else {
             return Err(format!("`{setting}` is not one key=value; write it like {EXAMPLE}"));
         };
-        let key = key.trim().to_lowercase();
-        let (place, units) = match key.as_str() {
-            "latency" => (&mut latency, TIMES),
-            "bandwidth" => (&mut bandwidth, RATES),
-            _ => return Err(unknown("key", &key, &["latency", "bandwidth"])),
+        let (key, value) = (key.trim().to_lowercase().replace('_', "-"), value.trim());
+        let is_repeated = match key.as_str() {
+            "latency" => latency.replace(quantity(&key, value, TIMES)?).is_some(),
+            "bandwidth" => bandwidth.replace(quantity(&key, value, RATES)?).is_some(),
+            "ranks-per-node" => ranks.replace(count(&key, value)?).is_some(),
+            _ => return Err(unknown("key", &key, &["latency", "bandwidth", "ranks-per-node"])),
         };
-        if place.replace(quantity(&key, value.trim(), units)?).is_some() {
+        if is_repeated {
             return Err(format!("{key} is given twice; keep one"));
         }
     }
-    if latency.is_none() && bandwidth.is_none() {
+    if latency.is_none() && bandwidth.is_none() && ranks.is_none() {
         return Err(format!("there is no latency or bandwidth; write it like {EXAMPLE}"));
     }
-    Ok(LinkSpec { latency: Duration::from_nanos(latency.unwrap_or(0.0).round() as u64), bandwidth })
+    let latency = Duration::from_nanos(latency.unwrap_or(0.0).round() as u64);
+    Ok(LinkSpec { latency, bandwidth, ranks_per_node: ranks.unwrap_or(1) })
+}
+
+fn count(key: &str, text: &str) -> Result<u32, String> {
+    let most = u32::MAX;
+    let fix = || format!("{key} needs a whole number from 1 to {most}, as in {key}=4");
+    text.parse().ok().filter(|&count| count > 0).ok_or_else(fix)
 }
 
 /// Reads a number and one of `units`.
@@ -133,9 +155,13 @@ fn unknown(what: &str, word: &str, known: &[&str]) -> String {
 impl fmt::Display for LinkSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "latency={}", shortest(self.latency.as_nanos() as f64, TIMES))?;
-        self.bandwidth
-            .iter()
-            .try_for_each(|&rate| write!(f, ",bandwidth={}", shortest(rate, RATES)))
+        if let Some(rate) = self.bandwidth {
+            write!(f, ",bandwidth={}", shortest(rate, RATES))?;
+        }
+        if self.ranks_per_node != 1 {
+            write!(f, ",ranks-per-node={}", self.ranks_per_node)?;
+        }
+        Ok(())
     }
 }
 
@@ -165,10 +191,14 @@ mod tests {
             ("bandwidth=3KiB/s", 0, Some(3072.0)),
         ];
         for (text, nanos, bandwidth) in cases {
-            let spec = LinkSpec { latency: Duration::from_nanos(nanos), bandwidth };
+            let spec =
+                LinkSpec { latency: Duration::from_nanos(nanos), bandwidth, ranks_per_node: 1 };
             assert_eq!(text.parse(), Ok(spec.clone()), "{text}");
             assert_eq!(spec.to_string().parse(), Ok(spec));
         }
+        let shared: LinkSpec = " Ranks_Per_Node = 4, bandwidth=1GB/s".parse().unwrap();
+        assert_eq!(shared.to_string(), "latency=0s,bandwidth=1GB/s,ranks-per-node=4");
+        assert_eq!(shared.to_string().parse(), Ok(shared));
     }
 
     #[test]
@@ -187,6 +217,10 @@ mod tests {
             ("latency=-1us", "not negative"),
             ("bandwidth=NaN", "needs a number"),
             ("latency=1us,latency=2us", "twice"),
+            ("ranks-per-node=0", "from 1 to"),
+            ("ranks-per-node=2.5", "whole number"),
+            ("ranks-per-node=2,ranks-per-node=2", "twice"),
+            ("ranks=2", "did you mean `ranks-per-node`"),
             ("latency=1e99s", "at most an hour"),
             ("bandwidth=0GB/s", "leave it out"),
             ("bandwidth=1e999GB/s", "finite"),

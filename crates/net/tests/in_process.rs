@@ -2,21 +2,21 @@
 
 mod common;
 
-use common::{MIB, NORMAL, all_to_all, frame, receive, urgent_overtakes};
+use common::{MIB, NORMAL, all_to_all, frame, options, receive, urgent_overtakes};
 use imbrex_core::{Bytes, Rank, Time};
-use imbrex_net::{Endpoint, Idle, LinkSpec, Ring, in_process};
+use imbrex_net::{Endpoint, Idle, LinkSpec, Options, Ring, in_process};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-fn silent(ranks: u32) -> Vec<Ring> {
-    (0..ranks).map(|_| Arc::new(|| ()) as Ring).collect()
+fn silent(ranks: u32, options: &Options) -> Vec<Endpoint> {
+    in_process(ranks, |_, _| Arc::new(|| ()), options).into_iter().flatten().collect()
 }
 
 fn on_threads(ranks: u32, link: Option<&str>, work: impl Fn(&mut Endpoint, Rank, Instant) + Sync) {
-    let (origin, link) = (Instant::now(), link.map(|text| text.parse::<LinkSpec>().unwrap()));
+    let origin = Instant::now();
     std::thread::scope(|scope| {
-        for (rank, mut end) in (0..).zip(in_process(silent(ranks), link.as_ref(), origin)) {
+        for (rank, mut end) in (0..).zip(silent(ranks, &options(origin, link))) {
             let work = &work;
             scope.spawn(move || {
                 work(&mut end, rank, origin);
@@ -40,12 +40,14 @@ fn frames_of_every_shape_arrive_and_urgent_ones_overtake() {
         }
         on_threads(2, link, urgent_overtakes);
     }
+    let shared = Some("bandwidth=2GB/s,ranks-per-node=2");
+    on_threads(5, shared, |end, rank, origin| all_to_all(end, rank, 5, origin));
 }
 
 #[test]
 fn a_buffer_of_two_and_a_half_gibibytes_changes_hands_without_a_copy() {
     let origin = Instant::now();
-    let mut end = in_process(silent(1), None, origin).remove(0);
+    let mut end = silent(1, &options(origin, None)).remove(0);
     let mut huge = frame(0, NORMAL, 0, &[]);
     huge.parcel.bulk.push(Bytes::scratch(2560 * MIB));
     let address = huge.parcel.bulk[0].as_ptr();
@@ -57,9 +59,13 @@ fn a_buffer_of_two_and_a_half_gibibytes_changes_hands_without_a_copy() {
 #[test]
 fn the_bell_rings_and_what_a_poll_leaves_forbids_sleep() {
     let rings = Arc::new(AtomicUsize::new(0));
-    let (mut bells, counter) = (silent(1), rings.clone());
-    bells.push(Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed)));
-    let mut ends = in_process(bells, None, Instant::now());
+    let bell = |rank, plane| -> Ring {
+        let (counter, step) = (rings.clone(), usize::from((rank, plane) == (1, 1)));
+        Arc::new(move || _ = counter.fetch_add(step, Ordering::Relaxed))
+    };
+    let options = Options { aggregate: false, planes: 2, ..options(Instant::now(), None) };
+    let mut ends: Vec<_> =
+        in_process(2, bell, &options).into_iter().map(|mut ends| ends.remove(1)).collect();
     assert_eq!(ends[1].idle(), Idle::Rung);
     let small = frame(0, NORMAL, 8, &[]);
     (0..1000).for_each(|_| ends[0].send(1, small.clone(), Time(0)));
@@ -74,19 +80,16 @@ fn the_bell_rings_and_what_a_poll_leaves_forbids_sleep() {
 
 #[test]
 fn an_emulated_rank_has_one_way_out_and_packets_wait_until_due() {
-    let (origin, link) = (Instant::now(), "latency=100s,bandwidth=1B/s".parse().unwrap());
-    let mut ends = in_process(silent(3), Some(&link), origin);
-    let before = Time::since(origin);
-    for (from, to) in [(0, 1), (0, 2), (1, 0)] {
+    let seconds = |count| Time(0) + Duration::from_secs(count);
+    let options = options(Instant::now(), Some("latency=100s,bandwidth=1B/s"));
+    let mut ends = silent(3, &Options { clock: Arc::new(move || seconds(5)), ..options });
+    for (from, to, size) in [(0, 1, 500), (0, 2, 1000), (1, 0, 1000)] {
         // The time given is stale, and must not count.
-        ends[from].send(to, frame(0, NORMAL, 1000, &[]), Time(0));
+        ends[from].send(to, frame(0, NORMAL, size, &[]), Time(0));
     }
-    let after = Time::since(origin);
-    for (end, seconds) in ends.iter_mut().zip([1100, 1100, 2100]) {
-        assert_eq!(poll(end, after), 0);
-        let Idle::Until(due) = end.idle() else { panic!("nothing is due") };
-        let delay = Duration::from_secs(seconds);
-        assert!((before + delay..=after + delay).contains(&due) && end.is_busy());
+    for (end, due) in ends.iter_mut().zip([1105, 1105, 1605].map(seconds)) {
+        assert_eq!(poll(end, seconds(5)), 0);
+        assert_eq!((end.idle(), end.is_busy()), (Idle::Until(due), true));
         assert_eq!((poll(end, Time(due.0 - 1)), poll(end, due)), (0, 1));
         assert_eq!((end.idle(), end.is_busy()), (Idle::Rung, false));
     }
@@ -95,6 +98,6 @@ fn an_emulated_rank_has_one_way_out_and_packets_wait_until_due() {
 #[test]
 #[should_panic(expected = "at least 1B/s")]
 fn a_link_that_could_never_deliver_is_refused() {
-    let link = LinkSpec { latency: Duration::ZERO, bandwidth: Some(0.0) };
-    in_process(silent(1), Some(&link), Instant::now());
+    let link = Some(LinkSpec { bandwidth: Some(0.0), ..LinkSpec::default() });
+    silent(1, &Options { link, ..options(Instant::now(), None) });
 }

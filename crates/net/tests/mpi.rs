@@ -6,16 +6,17 @@
 mod calls;
 mod common;
 
-use common::{MIB, NORMAL, all_to_all, frame, receive, urgent_overtakes};
+use common::{MIB, NORMAL, all_to_all, frame, options, receive, urgent_overtakes};
 use imbrex_core::{Bytes, Time};
-use imbrex_net::mpi::{World, abort};
-use imbrex_net::{Endpoint, Idle, Lane, LinkSpec, launcher};
+use imbrex_net::mpi::{Threads, World, abort};
+use imbrex_net::{Clock, Endpoint, Idle, Lane, Options, launcher};
 use mpi::collective::SystemOperation;
 use mpi::topology::Color;
 use mpi::traits::*;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const IS_RANK: &str = "IMBREX_NET_TEST_RANK";
 /// Set to keep the ranks that it lists from asking for the ring.
@@ -32,10 +33,10 @@ const TCP: &[(&str, &str)] = &[
     NO_RING,
 ];
 
-fn start(world: World, link: Option<&LinkSpec>, origin: Instant) -> Endpoint {
+fn start(world: World, link: Option<&str>, origin: Instant) -> Endpoint {
     let declining = std::env::var(DECLINING).unwrap_or_default();
     let declines = declining.split(',').any(|rank| rank.parse() == Ok(world.rank()));
-    world.into_endpoint(link, origin, !declines)
+    world.endpoints(&Options { shared_memory: !declines, ..options(origin, link) }).remove(0)
 }
 
 /// Runs `work` on every rank of each job, and expects the job to exit with `status`.
@@ -73,11 +74,11 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
     let jobs = [(2, SHARED_MEMORY), (3, SHARED_MEMORY), (3, RING_DECLINED), (2, TCP), (3, TCP)];
     under_mpirun("frames_arrive_and_closing_leaves_nothing_behind", &jobs, 0, || {
         let origin = Instant::now();
-        let join = || World::join(None, false).unwrap();
+        let join = || World::join(None, false, false).unwrap();
         let world = join();
         let (rank, ranks) = (world.rank(), world.ranks());
         assert_eq!(launcher().map(|launch| (launch.rank, launch.ranks)), Some((rank, Some(ranks))));
-        assert!(world.any_thread());
+        assert!(world.threads() >= Threads::OneAtATime);
         assert_eq!(world.min_max(if rank == 1 { u64::MAX - 1 } else { 7 }), (7, u64::MAX - 1));
         assert!(world.gather_all(rank * 2).into_iter().eq((0..ranks).map(|rank| rank * 2)));
         let bytes_of = |rank| vec![rank as u8; rank as usize];
@@ -85,9 +86,9 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
         assert_eq!(world.gather_node(&bytes_of(rank)), node);
         drop(world);
 
-        for link in [None, Some("latency=200us,bandwidth=2GB/s".parse().unwrap())] {
+        for link in [None, Some("latency=200us,bandwidth=2GB/s")] {
             // Closes with whole frames, parts of one and a backlog all outstanding.
-            let mut end = start(join(), link.as_ref(), origin);
+            let mut end = start(join(), link, origin);
             assert_eq!(end.idle(), Idle::Poll);
             let small = frame(0, Lane::Control, 9000, &[]);
             for to in 0..ranks {
@@ -98,18 +99,18 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
             (0..rank).for_each(|_| end.poll(Time::since(origin), &mut |_, _| ()));
             end.close();
 
-            let mut end = start(join(), link.as_ref(), origin);
+            let mut end = start(join(), link, origin);
             std::thread::scope(|scope| {
                 scope.spawn(|| all_to_all(&mut end, rank, ranks, origin));
             });
             end.close();
 
-            let mut end = start(join(), link.as_ref(), origin);
+            let mut end = start(join(), link, origin);
             urgent_overtakes(&mut end, rank, origin);
             end.close();
 
             // The last word of a rank that closes is still heard.
-            let mut end = start(join(), link.as_ref(), origin);
+            let mut end = start(join(), link, origin);
             let last_word = frame(5, Lane::Control, 8, &[5 * MIB]);
             match rank {
                 0 => assert_eq!(receive(&mut end, origin, 1), [(1, last_word)]),
@@ -119,6 +120,93 @@ fn frames_arrive_and_closing_leaves_nothing_behind() {
             end.close();
         }
     });
+}
+
+#[test]
+fn planes_run_at_once_and_the_world_outlives_them() {
+    let test = "planes_run_at_once_and_the_world_outlives_them";
+    under_mpirun(test, &[(3, SHARED_MEMORY), (3, TCP)], 0, || {
+        let (origin, world) = (Instant::now(), World::join(None, false, true).unwrap());
+        let (rank, ranks) = (world.rank(), world.ranks());
+        let options = Options { planes: 2, ..options(origin, Some("ranks-per-node=2")) };
+        let mut ends = world.endpoints(&options);
+        if world.threads() == Threads::Many {
+            std::thread::scope(|scope| {
+                for end in &mut ends {
+                    scope.spawn(move || all_to_all(end, rank, ranks, origin));
+                }
+            });
+        } else {
+            println!("skipped the threads, which need MPI_THREAD_MULTIPLE");
+        }
+        ends.into_iter().for_each(Endpoint::close);
+        // One window of rings for each plane, and a board for the node of two ranks.
+        let rings = if std::env::var_os(NO_RING.0).is_none() { 2 } else { 0 };
+        assert_eq!(calls::take(&calls::WINDOWS_FREED), rings + usize::from(rank < 2));
+
+        for len in [0, 5, 33 * MIB] {
+            let bytes = common::pattern(len, 0);
+            match rank {
+                0 => (1..ranks).for_each(|from| assert!(world.recv(from) == *bytes)),
+                _ => world.send(0, &bytes),
+            }
+        }
+    });
+}
+
+#[test]
+fn clocks_with_different_origins_are_aligned() {
+    under_mpirun("clocks_with_different_origins_are_aligned", &[(5, TCP)], 0, || {
+        let world = World::join(None, false, false).unwrap();
+        let ahead = [7, 0, 1000, 3, 50].map(|seconds: i64| seconds * 1_000_000_000);
+        let mine = ahead[world.rank() as usize];
+        let wall = || UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64;
+        let clock: Clock = Arc::new(move || Time((wall() + mine) as u64));
+        let (offset, error) = world.clock_offset(&clock);
+        assert!(offset.abs_diff(ahead[0] - mine) <= error, "{offset} {error}");
+        assert!(error < 100_000 && (world.rank() > 0 || error == 0), "{error}");
+    });
+}
+
+#[test]
+fn ranks_of_a_node_take_turns_through_shared_memory() {
+    under_mpirun("ranks_of_a_node_take_turns_through_shared_memory", &[(3, TCP)], 0, || {
+        let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
+        let rank = world.rank();
+        // Each reading takes a second, so the link seems so slow that a turn lasts for minutes.
+        let readings = AtomicU64::new(0);
+        let clock: Clock = Arc::new(move || Time(readings.fetch_add(1_000_000_000, Relaxed)));
+        let options = Options { clock, ..options(origin, Some("ranks-per-node=2")) };
+        let mut end = world.endpoints(&options).remove(0);
+        let (bulk, word) = (frame(0, NORMAL, 8, &[8 * MIB]), frame(1, Lane::Control, 8, &[]));
+        if rank == 2 {
+            receive(&mut end, origin, 2);
+            (0..2).for_each(|to| end.send(to, word.clone(), Time(0)));
+            receive(&mut end, origin, 0);
+        } else {
+            end.send(2, bulk.clone(), Time(0));
+            receive(&mut end, origin, 1);
+        }
+        // The senders have measured the link. The second finds it taken.
+        for sender in 0..2 {
+            world.min_max(0);
+            if rank == sender {
+                let before = end.counters().packets;
+                end.send(2, bulk.clone(), Time(0));
+                assert_eq!(end.counters().packets > before, sender == 0);
+            }
+        }
+        world.min_max(0);
+        end.close();
+    });
+}
+
+#[test]
+fn a_bandwidth_for_several_ranks_to_share_is_refused() {
+    let check = |text: &str| World::check_link(&text.parse().unwrap());
+    assert_eq!((check("bandwidth=1GB/s"), check("latency=1us,ranks-per-node=2")), (Ok(()), Ok(())));
+    let error = check("bandwidth=1GB/s,ranks-per-node=2").unwrap_err();
+    assert!(error.to_string().contains("in one process"));
 }
 
 #[test]
@@ -133,7 +221,7 @@ fn the_ring_replaces_every_mpi_call_unless_any_rank_rules_it_out() {
     }
     under_mpirun("the_ring_replaces_every_mpi_call_unless_any_rank_rules_it_out", &jobs, 0, || {
         let has_ring = std::env::var_os(NO_RING.0).is_none();
-        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
         let (rank, ranks) = (world.rank(), world.ranks());
         let mut end = start(world, None, origin);
 
@@ -160,7 +248,7 @@ fn the_ring_replaces_every_mpi_call_unless_any_rank_rules_it_out() {
 fn sends_finish_though_their_receiver_has_nothing_left_to_ask_of_mpi() {
     let test = "sends_finish_though_their_receiver_has_nothing_left_to_ask_of_mpi";
     under_mpirun(test, &[(2, SHARED_MEMORY)], 0, || {
-        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
         let rank = world.rank();
         let mut end = start(world, None, origin);
         let (bulk, word) = (frame(0, Lane::Control, 8, &[16 << 10]), frame(1, NORMAL, 8, &[]));
@@ -191,7 +279,7 @@ fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
         const LEN: usize = 2560 * MIB;
         // Few marks, so that the sender's pages stay untouched.
         let marks = || (0..LEN).step_by(7 * MIB - 1).chain([LEN - 1]).zip((1..=255).cycle());
-        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
         let rank = world.rank();
         let mut end = start(world, None, origin);
         if rank == 0 {
@@ -212,7 +300,7 @@ fn a_buffer_of_two_and_a_half_gibibytes_arrives_whole() {
 fn the_callers_communicator_is_checked_and_stays_usable() {
     let test = "the_callers_communicator_is_checked_and_stays_usable";
     under_mpirun(test, &[(3, SHARED_MEMORY), (3, RING_DECLINED)], 0, || {
-        let refusal = |handle| World::join(handle, true).err().unwrap().to_string();
+        let refusal = |handle| World::join(handle, true, false).err().unwrap().to_string();
         assert!(refusal(Some(0)).contains("not initialised"));
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
         let everyone = universe.world();
@@ -225,10 +313,10 @@ fn the_callers_communicator_is_checked_and_stays_usable() {
             assert!(refusal(Some(bad)).contains("MPI_Comm_c2f"));
         }
 
-        let (origin, world) = (Instant::now(), World::join(Some(handle), true).unwrap());
+        let (origin, world) = (Instant::now(), World::join(Some(handle), true, false).unwrap());
         let (rank, ranks) = (world.rank(), world.ranks());
         assert_eq!((rank as i32, ranks as i32), (half.rank(), half.size()));
-        assert!(!world.any_thread());
+        assert_eq!(world.threads(), Threads::Main);
         let mut end = start(world, None, origin);
         all_to_all(&mut end, rank, ranks, origin);
         end.send(0, frame(0, NORMAL, 8, &[MIB]), Time(0));
@@ -247,7 +335,7 @@ fn the_callers_communicator_is_checked_and_stays_usable() {
 #[test]
 fn aborting_from_another_thread_ends_every_rank() {
     under_mpirun("aborting_from_another_thread_ends_every_rank", &[(2, SHARED_MEMORY)], 42, || {
-        let (origin, world) = (Instant::now(), World::join(None, false).unwrap());
+        let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
         if world.rank() == 1 {
             std::thread::spawn(|| abort(42));
         }
@@ -259,7 +347,7 @@ fn aborting_from_another_thread_ends_every_rank() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn a_failing_exit_does_not_wait_for_the_others() {
     under_mpirun("a_failing_exit_does_not_wait_for_the_others", &[(2, SHARED_MEMORY)], 43, || {
-        if World::join(None, false).unwrap().rank() == 1 {
+        if World::join(None, false, false).unwrap().rank() == 1 {
             std::process::exit(43);
         }
         loop {

@@ -1,4 +1,4 @@
-//! An owned communicator and its blocking collectives.
+//! An owned communicator and its blocking calls.
 //!
 //! A `Comm` is made only while MPI is running, and its errors are fatal, so calls on it have no
 //! status worth reading.
@@ -14,6 +14,9 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
 
+/// The most bytes that one blocking send carries.
+const STRETCH: usize = 16 << 20;
+
 pub(super) struct Comm {
     raw: MPI_Comm,
     rank: Rank,
@@ -22,7 +25,7 @@ pub(super) struct Comm {
     not_sync: PhantomData<Cell<()>>,
 }
 
-// SAFETY: a handle means the same on every thread. `World::any_thread` tells the owner whether
+// SAFETY: a handle means the same on every thread. `World::threads` tells the owner whether
 // MPI lets other threads use it.
 unsafe impl Send for Comm {}
 
@@ -72,7 +75,7 @@ impl Comm {
 
     fn own(raw: MPI_Comm) -> Self {
         let (mut rank, mut ranks) = (0, 0);
-        // SAFETY: both callers have just been given `raw` by MPI.
+        // SAFETY: every caller has just been given `raw` by MPI.
         unsafe {
             ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_ARE_FATAL);
             ffi::MPI_Comm_rank(raw, &mut rank);
@@ -104,6 +107,42 @@ impl Comm {
             ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut raw);
         }
         Self::own(raw)
+    }
+
+    /// The ranks that give the same `group`, in the same order.
+    pub(super) fn split(&self, group: u32) -> Self {
+        let mut raw = self.raw;
+        // SAFETY: the communicator is valid.
+        unsafe { ffi::MPI_Comm_split(self.raw, group as c_int, 0, &mut raw) };
+        Self::own(raw)
+    }
+
+    /// The same ranks, with messages of their own.
+    pub(super) fn copy(&self) -> Self {
+        let mut raw = self.raw;
+        // SAFETY: the communicator is valid.
+        unsafe { ffi::MPI_Comm_dup(self.raw, &mut raw) };
+        Self::own(raw)
+    }
+
+    /// Sends bytes to a rank that asks for exactly as many with the same `tag`.
+    pub(super) fn send(&self, to: Rank, tag: c_int, bytes: &[u8]) {
+        for stretch in bytes.chunks(STRETCH) {
+            let (start, len) = (stretch.as_ptr().cast(), stretch.len() as c_int);
+            // SAFETY: the stretch holds `len` elements of the type named.
+            unsafe { ffi::MPI_Send(start, len, ffi::RSMPI_UINT8_T, to as c_int, tag, self.raw) };
+        }
+    }
+
+    pub(super) fn recv(&self, from: Rank, tag: c_int, bytes: &mut [u8]) {
+        for stretch in bytes.chunks_mut(STRETCH) {
+            let (start, len) = (stretch.as_mut_ptr().cast(), stretch.len() as c_int);
+            // SAFETY: the stretch has room for `len` elements of the type named.
+            unsafe {
+                let (byte, status) = (ffi::RSMPI_UINT8_T, ffi::RSMPI_STATUS_IGNORE);
+                ffi::MPI_Recv(start, len, byte, from as c_int, tag, self.raw, status);
+            }
+        }
     }
 
     pub(super) fn max(&self, mine: [i64; 2]) -> [i64; 2] {

@@ -4,7 +4,7 @@
 //! the order of each tag between two ranks, the slots are read in the order that they match, and
 //! reading a packet posts the receive of its piece. So the nth piece meets the nth such receive,
 //! and no tag has to count. A packet is held until its piece has landed, along with those behind
-//! it in its lane; other lanes pass.
+//! it in its class; other classes pass.
 //!
 //! Between ranks that share a [`Node`], every packet goes through the receiver's ring instead of the
 //! packet tag. That keeps their order too, and pieces travel as before. If the node holds the whole
@@ -17,10 +17,12 @@
 //! upwards by being read early. When the sum is zero nothing is left in MPI or in a ring.
 
 use super::comm::Comm;
+use super::exit::Exit;
 use super::node::Node;
 use super::requests::{self, Landing, Slots, Tag, Transfer};
 use super::trailer;
-use crate::link::{BODY, Link, Packet};
+use crate::link::{BODY, Class, Link, Packet, Speed};
+use crate::peak::Peak;
 use crate::{Idle, Lane};
 use imbrex_core::{Bytes, Rank, Time};
 use rustc_hash::FxHashMap;
@@ -44,6 +46,8 @@ pub(super) struct MpiLink {
     /// Freed only by `close`, since freeing is collective.
     comm: ManuallyDrop<Comm>,
     traffic: Traffic,
+    /// Present if this rank takes turns.
+    exit: Option<Exit>,
 }
 
 struct Traffic {
@@ -54,25 +58,42 @@ struct Traffic {
     sends: VecDeque<(Rank, Transfer)>,
     /// How often a send has been found unfinished since the last knock.
     stalls: u32,
-    /// The lanes with a buffer on its way.
-    streams: FxHashMap<(Rank, Lane), Stream>,
+    /// The classes with a buffer on its way.
+    streams: FxHashMap<(Rank, Class), Stream>,
     spare_streams: Vec<Stream>,
     /// When the last poll was, if it found nothing.
     quiet_at: Option<Time>,
+    /// When MPI was last asked for packets, and the longest of the recent gaps between such times.
+    polled_at: Option<Time>,
+    gaps: Peak,
     sent: u64,
     received: u64,
 }
 
 #[derive(Default)]
 struct Stream {
-    /// Those with a piece correspond, in order, to the receives in `landing`.
+    /// Those with a piece correspond, in order, to the receives in their lane's landing.
     held: VecDeque<Packet>,
-    landing: Landing,
+    /// At most one for each lane. An empty one may be given to another.
+    landings: Vec<(Lane, Landing)>,
+}
+
+impl Stream {
+    fn landing(landings: &mut Vec<(Lane, Landing)>, lane: Lane) -> &mut Landing {
+        let own = landings.iter().position(|(owner, _)| *owner == lane);
+        let place = own.or_else(|| landings.iter().position(|(_, landing)| landing.is_empty()));
+        let place = place.unwrap_or_else(|| {
+            landings.push((lane, Landing::default()));
+            landings.len() - 1
+        });
+        landings[place].0 = lane;
+        &mut landings[place].1
+    }
 }
 
 impl MpiLink {
     /// Collective.
-    pub(super) fn new(comm: Comm, shared_memory: bool) -> Self {
+    pub(super) fn new(comm: Comm, shared_memory: bool, exit: Option<Exit>) -> Self {
         let node = Node::join(&comm, shared_memory);
         let needs_slots = node.as_ref().is_none_or(|node| node.ranks() < comm.ranks());
         let traffic = Traffic {
@@ -83,10 +104,12 @@ impl MpiLink {
             streams: FxHashMap::default(),
             spare_streams: Vec::new(),
             quiet_at: None,
+            polled_at: None,
+            gaps: Peak::default(),
             sent: FIRST_COUNT,
             received: FIRST_COUNT,
         };
-        Self { comm: ManuallyDrop::new(comm), traffic }
+        Self { comm: ManuallyDrop::new(comm), traffic, exit }
     }
 }
 
@@ -101,6 +124,10 @@ impl Traffic {
 
     #[inline(never)]
     fn poll_at(&mut self, comm: &Comm, now: Time, arrived: &mut Vec<(Rank, Packet)>) {
+        if self.slots.is_some() && self.polled_at < Some(now) {
+            let gap = now - self.polled_at.replace(now).unwrap_or(now);
+            self.gaps.observe(gap, now);
+        }
         // Looking for a second packet misses the cache, or runs MPI's whole progress loop, while
         // the first one waits. It pays only if packets have had time to pile up.
         let is_spinning = self.quiet_at.is_some_and(|then| now <= then + SPINNING);
@@ -198,7 +225,8 @@ impl Traffic {
     fn accept(&mut self, comm: &Comm, from: Rank, bytes: Bytes, out: &mut Vec<(Rank, Packet)>) {
         let packet = trailer::decode(bytes);
         if packet.piece.is_none()
-            && (self.streams.is_empty() || !self.streams.contains_key(&(from, packet.lane)))
+            && (self.streams.is_empty()
+                || !self.streams.contains_key(&(from, Class::of(packet.lane))))
         {
             return out.push((from, packet));
         }
@@ -207,11 +235,16 @@ impl Traffic {
 
     #[inline(never)]
     fn hold(&mut self, comm: &Comm, from: Rank, packet: Packet) {
-        let key = (from, packet.lane);
+        let key = (from, Class::of(packet.lane));
         let spare = || self.spare_streams.pop().unwrap_or_default();
         let stream = self.streams.entry(key).or_insert_with(spare);
         if let Some(piece) = &packet.piece {
-            stream.landing.post(comm, from, piece.range.len(), piece.total);
+            Stream::landing(&mut stream.landings, packet.lane).post(
+                comm,
+                from,
+                piece.range.len(),
+                piece.total,
+            );
         }
         stream.held.push_back(packet);
     }
@@ -220,12 +253,13 @@ impl Traffic {
         self.streams.retain(|&(from, _), stream| {
             while let Some(packet) = stream.held.front_mut() {
                 if let Some(piece) = &mut packet.piece {
-                    let Some(buffer) = stream.landing.pop() else { return true };
+                    let landing = Stream::landing(&mut stream.landings, packet.lane);
+                    let Some(buffer) = landing.pop() else { return true };
                     piece.buffer = buffer;
                 }
                 arrived.extend(stream.held.pop_front().map(|packet| (from, packet)));
             }
-            let is_over = stream.landing.is_empty();
+            let is_over = stream.landings.iter().all(|(_, landing)| landing.is_empty());
             if is_over {
                 self.spare_streams.push(take(stream));
             }
@@ -235,8 +269,8 @@ impl Traffic {
 }
 
 impl Link for MpiLink {
-    fn send(&mut self, to: Rank, mut packet: Packet, _: Time) {
-        let Self { comm, traffic } = self;
+    fn send(&mut self, to: Rank, mut packet: Packet) {
+        let Self { comm, traffic, .. } = self;
         let bytes = trailer::encode(&mut packet);
         if let Some(node) = &mut traffic.node
             && let Some(seat) = node.seat(to)
@@ -254,7 +288,7 @@ impl Link for MpiLink {
     }
 
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>) {
-        let Self { comm, traffic } = self;
+        let Self { comm, traffic, .. } = self;
         if traffic.is_quiet() {
             traffic.quiet_at = Some(now);
         } else {
@@ -270,8 +304,21 @@ impl Link for MpiLink {
         Idle::Poll
     }
 
+    fn speed(&self, to: Rank) -> Speed {
+        let has_ring = self.traffic.node.as_ref().is_some_and(|node| node.seat(to).is_some());
+        if has_ring || to == self.comm.rank() { Speed::Memory } else { Speed::Unknown }
+    }
+
+    fn leaves_node(&self, to: Rank) -> bool {
+        self.exit.as_ref().is_some_and(|exit| exit.leads_to(to))
+    }
+
+    fn lateness(&self) -> Duration {
+        self.traffic.gaps.get()
+    }
+
     fn close(self: Box<Self>) {
-        let Self { comm, mut traffic } = *self;
+        let Self { comm, mut traffic, exit } = *self;
         let (mut discarded, mut quiet_polls) = (Vec::new(), 0u32);
         loop {
             traffic.poll(&comm, BATCH, &mut discarded);
@@ -296,6 +343,9 @@ impl Link for MpiLink {
         }
         if let Some(node) = traffic.node {
             node.leave();
+        }
+        if let Some(exit) = exit {
+            exit.leave();
         }
         drop(ManuallyDrop::into_inner(comm));
     }

@@ -4,7 +4,9 @@
 //! `MPI_ERRORS_ARE_FATAL`.
 
 mod choice;
+mod clocks;
 mod comm;
+mod exit;
 mod link;
 mod node;
 mod process;
@@ -12,20 +14,36 @@ mod requests;
 mod trailer;
 mod window;
 
-use crate::emulated::Emulated;
-use crate::{Endpoint, LinkSpec, NetError};
+use crate::emulated::{Emulated, Wires};
+use crate::link::Link;
+use crate::{Clock, Endpoint, LinkSpec, NetError, Options};
 use comm::Comm;
+use exit::Exit;
 use imbrex_core::Rank;
 use link::MpiLink;
 pub use process::abort;
-use std::time::Instant;
+
+/// The tags on a world's own communicator.
+const BYTES_TAG: i32 = 0;
+const CLOCK_TAG: i32 = 1;
+
+/// Which threads MPI lets use a world and its endpoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Threads {
+    /// Only the thread that joined.
+    Main,
+    /// Any thread, but only one at a time over all planes.
+    OneAtATime,
+    /// Any threads at once, each with its own endpoint.
+    Many,
+}
 
 /// A private duplicate of a communicator, so that no message mixes with the program's own.
 ///
 /// Every rank must make the collective calls in the same order. Dropping it is one of them.
 pub struct World {
     comm: Comm,
-    any_thread: bool,
+    threads: Threads,
 }
 
 impl World {
@@ -33,18 +51,19 @@ impl World {
     /// `MPI_Comm_c2f`). Collective over that communicator.
     ///
     /// `shared` says that the program itself calls MPI on this thread while the endpoint is in use.
-    /// A program that uses two worlds at once shares MPI too.
+    /// A program that uses two worlds at once shares MPI too. `many` says that several threads want
+    /// to be inside MPI at once; [`threads`](Self::threads) tells whether they may.
     ///
-    /// If nobody has initialised MPI this does, asking for `MPI_THREAD_MULTIPLE` if `shared` and
-    /// `MPI_THREAD_SERIALIZED` otherwise. MPI is then finalised when the process exits with
-    /// success, so a process may join many times. An MPI that the program initialised is never
+    /// If nobody has initialised MPI this does, asking for `MPI_THREAD_MULTIPLE` if `shared` or
+    /// `many`, and `MPI_THREAD_SERIALIZED` otherwise. MPI is then finalised when the process exits
+    /// with success, so a process may join many times. An MPI that the program initialised is never
     /// finalised.
     ///
     /// # Errors
     /// If MPI has been finalised, or the handle is not that of an intracommunicator.
-    pub fn join(communicator: Option<i32>, shared: bool) -> Result<Self, NetError> {
-        let any_thread = process::start(communicator.is_none(), shared)?;
-        Ok(Self { comm: Comm::duplicate(communicator)?, any_thread })
+    pub fn join(communicator: Option<i32>, shared: bool, many: bool) -> Result<Self, NetError> {
+        let threads = process::start(communicator.is_none(), shared, many)?;
+        Ok(Self { comm: Comm::duplicate(communicator)?, threads })
     }
 
     /// This process's rank.
@@ -57,10 +76,9 @@ impl World {
         self.comm.ranks()
     }
 
-    /// Whether any thread may use this and its endpoint, one at a time. If not, only the thread
-    /// that joined may.
-    pub fn any_thread(&self) -> bool {
-        self.any_thread
+    /// What MPI has granted.
+    pub fn threads(&self) -> Threads {
+        self.threads
     }
 
     /// The least and the greatest `value` of all ranks. Collective.
@@ -86,31 +104,93 @@ impl World {
         (node.rank() as usize, node.gather_bytes(mine))
     }
 
-    /// Starts the link. Collective.
-    ///
-    /// With `shared_memory`, the ranks of one machine send each other packets through a ring of
-    /// 256 KiB per rank, and use MPI only for bulk buffers. A machine does without its rings if any
-    /// of its ranks passes `false`, if MPI cannot make a shared window, or if the environment keeps
-    /// MPI off shared memory: `OMPI_MCA_btl` (which `mpirun --mca btl` sets), `UCX_TLS`,
-    /// `I_MPI_FABRICS`, `MPIR_CVAR_NOLOCAL` or `MPICH_NO_LOCAL`. MPI's settings files are not read.
-    ///
-    /// With a `link`, each packet is held for that link's delay after MPI has delivered it, and the
-    /// times given to the endpoint must be measured from `origin`. Ranks share no clock, so the
-    /// bandwidth then applies to each pair of ranks, not to all that a rank sends.
+    /// Sends any number of bytes to another rank. It may block until that calls
+    /// [`recv`](Self::recv).
     ///
     /// # Panics
-    /// If `link` fails [`LinkSpec::check`].
-    pub fn into_endpoint(
-        self,
-        link: Option<&LinkSpec>,
-        origin: Instant,
-        shared_memory: bool,
-    ) -> Endpoint {
-        let ranks = self.ranks();
-        let mpi = MpiLink::new(self.comm, shared_memory);
-        match link {
-            None => Endpoint::over(Box::new(mpi), ranks),
-            Some(spec) => Endpoint::over(Box::new(Emulated::at_receiver(mpi, spec, origin)), ranks),
+    /// If `to` is this rank, or not in the job.
+    pub fn send(&self, to: Rank, bytes: &[u8]) {
+        self.assert_other(to);
+        self.comm.send(to, BYTES_TAG, &(bytes.len() as u64).to_le_bytes());
+        self.comm.send(to, BYTES_TAG, bytes);
+    }
+
+    /// Waits for the next [`send`](Self::send) from another rank.
+    ///
+    /// # Panics
+    /// If `from` is this rank, or not in the job.
+    pub fn recv(&self, from: Rank) -> Vec<u8> {
+        self.assert_other(from);
+        let mut len = [0; 8];
+        self.comm.recv(from, BYTES_TAG, &mut len);
+        let mut bytes = vec![0; u64::from_le_bytes(len) as usize];
+        self.comm.recv(from, BYTES_TAG, &mut bytes);
+        bytes
+    }
+
+    fn assert_other(&self, other: Rank) {
+        let (rank, ranks) = (self.rank(), self.ranks());
+        assert!(other < ranks && other != rank, "rank {rank} of {ranks} cannot wait for {other}");
+    }
+
+    /// What to add to this rank's `clock` to get rank 0's, and the most that this can be off by
+    /// now, both in nanoseconds. The clocks must be real ones. Collective.
+    pub fn clock_offset(&self, clock: &Clock) -> (i64, u64) {
+        clocks::offset(&self.comm, clock)
+    }
+
+    /// Checks that MPI ranks can emulate a link.
+    ///
+    /// # Errors
+    /// If it fails [`LinkSpec::check`], or has a bandwidth for several ranks to share.
+    pub fn check_link(link: &LinkSpec) -> Result<(), NetError> {
+        link.check()?;
+        if link.ranks_per_node > 1 && link.bandwidth.is_some() {
+            return Err(NetError(format!(
+                "in the link \"{link}\": MPI ranks cannot share an emulated bandwidth; run the \
+                 ranks in one process, or leave out ranks-per-node or bandwidth"
+            )));
         }
+        Ok(())
+    }
+
+    /// Starts an endpoint for each plane, on communicators of their own. Collective. One thread
+    /// must close them, in order.
+    ///
+    /// With `shared_memory`, the ranks of one machine send each other packets through a ring of
+    /// 256 KiB per rank and plane, and use MPI only for bulk buffers. A machine does without its
+    /// rings if any of its ranks passes `false`, if MPI cannot make a shared window, or if the
+    /// environment keeps MPI off shared memory: `OMPI_MCA_btl` (which `mpirun --mca btl` sets),
+    /// `UCX_TLS`, `I_MPI_FABRICS`, `MPIR_CVAR_NOLOCAL` or `MPICH_NO_LOCAL`. MPI's settings files
+    /// are not read.
+    ///
+    /// With `stagger`, the ranks of one machine take turns for what leaves it. That needs
+    /// `shared_memory` and a shared window; without them, each rank orders only its own frames. A
+    /// link's `ranks_per_node` divides a machine into several such nodes.
+    ///
+    /// With a `link`, each packet between its nodes is held for that link's delay after MPI has
+    /// delivered it. A bandwidth then applies to each pair of ranks, not to all that a rank sends,
+    /// and so nobody takes turns.
+    ///
+    /// # Panics
+    /// If there are no planes, or the link fails [`check_link`](Self::check_link).
+    pub fn endpoints(&self, options: &Options) -> Vec<Endpoint> {
+        options.assert_valid();
+        if let Some(Err(error)) = options.link.as_ref().map(Self::check_link) {
+            panic!("{error}");
+        }
+        let (rank, ranks) = (self.rank(), self.ranks());
+        let (exit, wires) = (Exit::find(&self.comm, options), Wires::of_sources());
+        let endpoint = |plane| {
+            let mpi = MpiLink::new(self.comm.copy(), options.shared_memory, exit.clone());
+            let link: Box<dyn Link> = match &options.link {
+                None => Box::new(mpi),
+                Some(spec) => {
+                    Box::new(Emulated::new(mpi, spec, &options.clock, &wires, (rank, plane)))
+                }
+            };
+            Endpoint::new(link, rank, ranks, options, exit.as_ref().map(|exit| exit.board(plane)))
+        };
+        (0..options.planes).map(endpoint).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::Threads;
 use crate::NetError;
 use mpi::ffi;
 use std::ffi::c_int;
@@ -28,8 +29,8 @@ pub(super) fn is_finalised() -> bool {
     flag != 0
 }
 
-/// Makes sure that MPI is running, and returns whether threads other than this one may call it.
-pub(super) fn start(may_initialise: bool, shared: bool) -> Result<bool, NetError> {
+/// Makes sure that MPI is running, and returns which threads may call it.
+pub(super) fn start(may_initialise: bool, shared: bool, many: bool) -> Result<Threads, NetError> {
     static STARTING: Mutex<()> = Mutex::new(());
     let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
     let fail = |why: &str| Err(NetError(why.into()));
@@ -37,8 +38,9 @@ pub(super) fn start(may_initialise: bool, shared: bool) -> Result<bool, NetError
         return fail("MPI has been finalised and cannot restart; call MPI_Finalize after the run");
     }
     // SAFETY: these are constants.
-    let needed =
-        unsafe { if shared { ffi::RSMPI_THREAD_MULTIPLE } else { ffi::RSMPI_THREAD_SERIALIZED } };
+    let (serialised, multiple) =
+        unsafe { (ffi::RSMPI_THREAD_SERIALIZED, ffi::RSMPI_THREAD_MULTIPLE) };
+    let needed = if shared || many { multiple } else { serialised };
     let mut level = 0;
     if is_initialised() {
         // SAFETY: MPI is running.
@@ -52,7 +54,11 @@ pub(super) fn start(may_initialise: bool, shared: bool) -> Result<bool, NetError
     } else {
         return fail("a communicator was given, but MPI is not initialised; call MPI_Init first");
     }
-    Ok(level >= needed)
+    Ok(match level {
+        _ if level >= multiple => Threads::Many,
+        _ if level >= serialised && !shared => Threads::OneAtATime,
+        _ => Threads::Main,
+    })
 }
 
 /// Finalising waits for every rank, so a rank that leaves in the middle of a run must not: its

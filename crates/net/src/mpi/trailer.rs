@@ -5,26 +5,28 @@
 //! | the piece's start, end and buffer length | 3 × 8 | with `HAS_PIECE` |
 //! | priority | 8 | with `HAS_PRIORITY` |
 //! | worker, credit | 2 × 4 | always |
-//! | flags, with the kind in the low two bits | 1 | always |
+//! | flags, with the kind in the low three bits | 1 | always |
 
 use crate::Lane;
 use crate::link::{Kind, Packet, Piece};
-use imbrex_core::{Bytes, Priority, Time};
+use imbrex_core::{Bytes, Priority};
 
 /// The longest trailer.
 pub(super) const LONGEST: usize = 3 * 8 + 8 + 2 * 4 + 1;
 
-const KINDS: [Kind; 4] = [Kind::Credit, Kind::Part, Kind::Last, Kind::LastOfBody];
-const IS_DATA: u8 = 1 << 2;
-const HAS_PRIORITY: u8 = 1 << 3;
-const HAS_PIECE: u8 = 1 << 4;
+const KINDS: [Kind; 6] =
+    [Kind::Credit, Kind::Part, Kind::Last, Kind::LastOfBody, Kind::Bundle, Kind::Receipt];
+const IS_DATA: u8 = 1 << 3;
+const HAS_PRIORITY: u8 = 1 << 4;
+const HAS_PIECE: u8 = 1 << 5;
+const ASKS: u8 = 1 << 6;
 
 /// Takes the packet's body, and returns it with the trailer added.
 #[inline]
 pub(super) fn encode(packet: &mut Packet) -> Bytes {
-    let Packet { kind, lane, worker, credit, .. } = *packet;
+    let Packet { kind, asks, lane, worker, credit, .. } = *packet;
     let mut body = std::mem::take(&mut packet.body);
-    let mut flags = kind as u8;
+    let mut flags = kind as u8 | if asks { ASKS } else { 0 };
     if let Some(Piece { range, total, .. }) = &packet.piece {
         flags |= HAS_PIECE;
         let fields = [range.start, range.end, *total].map(|n| (n as u64).to_le_bytes());
@@ -62,7 +64,8 @@ pub(super) fn decode(mut body: Bytes) -> Packet {
     });
     let len = rest.len();
     body.truncate(len);
-    Packet { kind: KINDS[usize::from(flags & 3)], lane, worker, credit, body, piece, due: Time(0) }
+    let (kind, asks) = (KINDS[usize::from(flags & 7)], flags & ASKS != 0);
+    Packet { kind, asks, lane, worker, credit, body, piece }
 }
 
 #[inline]
@@ -84,8 +87,13 @@ mod tests {
                 let piece =
                     range.map(|range| Piece { buffer: Bytes::default(), range, total: usize::MAX });
                 let body = Bytes::copy_of(b"body");
-                let mut packet =
-                    Packet { credit: 7, body, piece, ..Packet::new(kind, lane, u32::MAX) };
+                let mut packet = Packet {
+                    credit: 7,
+                    asks: piece.is_some(),
+                    body,
+                    piece,
+                    ..Packet::new(kind, lane, u32::MAX)
+                };
                 let (expected, address) = (format!("{packet:?}"), packet.body.as_ptr());
                 let bytes = encode(&mut packet);
                 assert!(bytes.len() <= 4 + LONGEST);

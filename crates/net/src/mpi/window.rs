@@ -1,4 +1,4 @@
-//! An MPI shared window that holds one ring for each rank of a node.
+//! MPI shared windows: one holds a ring for each rank of a node, and one holds plain words.
 //!
 //! The references into the window claim to be `'static`. They never leave this module, and the
 //! memory stays mapped until `free` consumes them. Dropping a window leaks it, and makes no MPI call.
@@ -14,7 +14,7 @@ use std::ffi::{CString, c_int};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::null_mut;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 /// 256 KiB.
 const LINES: usize = 4096;
@@ -36,27 +36,9 @@ impl Window {
     /// Collective over the ranks of a node. All get a window or none does, and none does unless it
     /// is `wanted` by all.
     pub(super) fn allocate(node: &Comm, wanted: bool) -> Option<Self> {
-        if !node.all(wanted && has_room(node.ranks())) {
-            return None;
-        }
-        // SAFETY: the communicator is valid, and its errors are fatal again before its next use.
-        let (mut raw, status) = unsafe {
-            let (mut raw, mut base, info) =
-                (ffi::RSMPI_WIN_NULL, null_mut::<u8>(), ffi::RSMPI_INFO_NULL);
-            let base = (&raw mut base).cast();
-            ffi::MPI_Comm_set_errhandler(node.raw(), ffi::RSMPI_ERRORS_RETURN);
-            let status =
-                ffi::MPI_Win_allocate_shared(PART as _, 1, info, node.raw(), base, &mut raw);
-            ffi::MPI_Comm_set_errhandler(node.raw(), ffi::RSMPI_ERRORS_ARE_FATAL);
-            (raw, status)
-        };
-        // A window that only some ranks got is leaked, since freeing takes them all.
-        if !node.all(status == 0) {
-            return None;
-        }
-        // SAFETY: the window is valid.
-        unsafe { ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN) };
-        let places: Option<Vec<_>> = (0..node.ranks()).map(|rank| place(raw, rank)).collect();
+        let mut raw = share(node, wanted, PART)?;
+        let places: Option<Vec<_>> =
+            (0..node.ranks()).map(|rank| place::<Inbox>(raw, rank, PART)).collect();
         let mine = places.as_ref().map(|places| {
             let place = places[node.rank() as usize];
             // SAFETY: the place is this rank's, and zeros are a ring. Nobody else touches it until
@@ -115,8 +97,79 @@ impl Window {
     }
 }
 
-/// Where `rank`'s ring lies. Mappings start on pages, so every process rounds up by the same amount.
-fn place(window: MPI_Win, rank: Rank) -> Option<*mut Inbox> {
+/// Words that the ranks of a node share. They start as zeros.
+pub(super) struct SharedWords {
+    raw: MPI_Win,
+    words: &'static [AtomicU64],
+}
+
+// SAFETY: as for `Comm`; the words are `Sync`.
+unsafe impl Send for SharedWords {}
+// SAFETY: a shared reference reaches only the words.
+unsafe impl Sync for SharedWords {}
+
+impl SharedWords {
+    /// Collective over the ranks of a node, like [`Window::allocate`]. All give the same `len`.
+    pub(super) fn allocate(node: &Comm, wanted: bool, len: usize) -> Option<Self> {
+        let bytes = (len + 1) * size_of::<AtomicU64>();
+        let mut raw = share(node, wanted, if node.rank() == 0 { bytes } else { 0 })?;
+        let start = place::<AtomicU64>(raw, 0, bytes);
+        if let Some(start) = start.filter(|_| node.rank() == 0) {
+            // SAFETY: the place holds `len` words. Nobody else touches them until the collective.
+            unsafe { start.write_bytes(0, len) };
+        }
+        fence(Ordering::Release);
+        let is_ready = node.all(start.is_some());
+        fence(Ordering::Acquire);
+        let (true, Some(start)) = (is_ready, start) else {
+            // SAFETY: every rank has the window and comes here, and none uses it again.
+            unsafe { ffi::MPI_Win_free(&mut raw) };
+            return None;
+        };
+        // SAFETY: the words are aligned and initialised, and every rank uses them as atomics.
+        Some(Self { raw, words: unsafe { std::slice::from_raw_parts(start, len) } })
+    }
+
+    /// Collective.
+    pub(super) fn free(mut self) {
+        // SAFETY: as in `Window::free`.
+        unsafe { ffi::MPI_Win_free(&mut self.raw) };
+    }
+}
+
+impl AsRef<[AtomicU64]> for SharedWords {
+    fn as_ref(&self) -> &[AtomicU64] {
+        self.words
+    }
+}
+
+/// A window that this rank adds `bytes` to, if every rank wants it and gets it. Collective.
+fn share(node: &Comm, wanted: bool, bytes: usize) -> Option<MPI_Win> {
+    if !node.all(wanted && has_room(node.ranks())) {
+        return None;
+    }
+    // SAFETY: the communicator is valid, and its errors are fatal again before its next use.
+    let (raw, status) = unsafe {
+        let (mut raw, mut base, info) =
+            (ffi::RSMPI_WIN_NULL, null_mut::<u8>(), ffi::RSMPI_INFO_NULL);
+        let base = (&raw mut base).cast();
+        ffi::MPI_Comm_set_errhandler(node.raw(), ffi::RSMPI_ERRORS_RETURN);
+        let status = ffi::MPI_Win_allocate_shared(bytes as _, 1, info, node.raw(), base, &mut raw);
+        ffi::MPI_Comm_set_errhandler(node.raw(), ffi::RSMPI_ERRORS_ARE_FATAL);
+        (raw, status)
+    };
+    // A window that only some ranks got is leaked, since freeing takes them all.
+    if !node.all(status == 0) {
+        return None;
+    }
+    // SAFETY: the window is valid.
+    unsafe { ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN) };
+    Some(raw)
+}
+
+/// The first aligned address in `rank`'s part, if that has `bytes`. Mappings start on pages, so
+/// every process rounds up by the same amount.
+fn place<T>(window: MPI_Win, rank: Rank, bytes: usize) -> Option<*mut T> {
     let (mut size, mut unit, mut base) = (0, 0, null_mut::<u8>());
     // SAFETY: the window is valid, and `rank` is one of its ranks.
     let status = unsafe {
@@ -128,8 +181,8 @@ fn place(window: MPI_Win, rank: Rank) -> Option<*mut Inbox> {
             (&raw mut base).cast(),
         )
     };
-    (status == 0 && !base.is_null() && size as usize >= PART)
-        .then(|| base.map_addr(|address| address.next_multiple_of(align_of::<Inbox>())).cast())
+    (status == 0 && !base.is_null() && size as usize >= bytes)
+        .then(|| base.map_addr(|address| address.next_multiple_of(align_of::<T>())).cast())
 }
 
 /// Whether the folder behind shared windows can take one. When it cannot, Open MPI returns the

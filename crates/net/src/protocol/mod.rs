@@ -1,7 +1,9 @@
-//! Flow control, splitting and reassembly: a state machine with no I/O and no clock.
+//! Flow control, splitting and reassembly: a state machine over a link and a clock that it is given.
 //!
 //! A frame with a short body and no bulk is one packet. Any other is one packet per piece of its
-//! buffers, and the last of them carries the body.
+//! buffers, and the last of them carries the body. The policies have their own arguments, in
+//! [`aggregate`], [`merge`], [`pace`] and [`turns`]. They apply to *ordinary* frames: data that is
+//! not urgent.
 //!
 //! **Whole and in order.** The sender finishes a lane's frame before it starts the lane's next:
 //! control frames leave all at once, data bypasses the backlog only when that is empty, and the
@@ -11,32 +13,45 @@
 //!
 //! **Bounded.** A data packet costs its size plus `CHARGE`, and leaves only while the sender's
 //! credit is positive. For each pair of ranks, the sender's credit, the cost of packets under way,
-//! what the receiver owes and the credit on its way back always sum to `WINDOW`. So the link holds
-//! at most a window and one packet of data for the pair. Credit travels as amounts, which add up
-//! the same in any order.
+//! what the receiver owes or withholds as a relay, and the credit on its way back always sum to
+//! `WINDOW`. So the link holds at most a window and one packet of data for the pair. Credit travels
+//! as amounts, which add up the same in any order.
 //!
 //! **No deadlock.** Credit is owed on receipt, whatever becomes of the frame, and rides on any
-//! packet going back. If a sender is out of credit and nothing is under way, the receiver owes a
-//! whole window. But it never rests owing half: it sends a credit packet, which costs nothing.
+//! packet going back. If a sender is out of credit and nothing is under way or withheld, the
+//! receiver owes a whole window. But it never rests owing half: it sends a credit packet, which
+//! costs nothing.
 //!
-//! **No starvation.** Every `OLDEST_EVERY`th packet from the backlog is of the oldest frame, so a
-//! frame waits for at most that many times the packets that were queued before it.
+//! **No starvation.** Once `OLDEST_EVERY - 1` packets have left the backlog, the next is of the
+//! oldest frame, as soon as pacing and turns let that go. Both do in the end.
 
+mod aggregate;
 mod backlog;
+mod bundle;
+mod grid;
+mod merge;
 mod outgoing;
+mod pace;
 mod peers;
+mod receive;
+mod send;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod turns;
 
-use crate::link::{BODY, Kind, Packet};
-use crate::{Frame, Lane};
+use crate::link::{Link, Packet};
+use crate::{Clock, Counters, Lane, Options};
+use aggregate::{Bundles, Hop};
 use backlog::Backlog;
-use imbrex_core::wire::Parcel;
-use imbrex_core::{Bytes, Rank, Time};
-use outgoing::Outgoing;
+use grid::Grid;
+use imbrex_core::{Bytes, Priority, Rank, Time};
+use merge::{Merges, Sent};
+use pace::Pace;
 use peers::Peers;
 use rustc_hash::FxHashMap;
 use std::mem::take;
+use turns::Turns;
+pub(crate) use turns::{Board, Words};
 
 /// The credit that each rank starts with towards each other, in bytes.
 const WINDOW: u32 = 4 << 20;
@@ -44,38 +59,62 @@ const WINDOW: u32 = 4 << 20;
 const CHARGE: u32 = 512;
 /// How many emptied lists of buffers are kept for frames that arrive.
 const SPARE_LISTS: usize = 64;
+const NORMAL: Lane = Lane::Data(Priority::NORMAL);
+pub(crate) const NEVER: Time = Time(u64::MAX);
 
-#[derive(Default)]
 pub(crate) struct Protocol {
+    pub(crate) link: Box<dyn Link>,
+    /// Read only where a stale time would mislead pacing or turns, and so never for a lone frame.
+    clock: Clock,
     peers: Peers<Peer>,
     /// How many peers have a backlog.
     waiting: usize,
     /// The finished buffers of each frame that has partly arrived.
     unfinished: FxHashMap<(Rank, Lane), Vec<Bytes>>,
     spare_lists: Vec<Vec<Bytes>>,
+    bundles: Bundles,
+    /// Only a large job has one.
+    grid: Option<Grid>,
+    merges: Merges,
+    turns: Option<Turns>,
+    /// The earlier of the times when the bundles and the turns need a tick.
+    due: Time,
+    pub(crate) counters: Counters,
 }
 
+/// Small, since a rank may use every other.
 #[derive(Default)]
 struct Peer {
     /// The cost of the packets sent that the peer has not given credit for.
     spent: u32,
     /// The cost of the packets received that the peer has not been given credit for.
     owed: u32,
-    /// Between calls, this is empty unless the whole window is spent.
+    /// The credit that the peer has ever given. It wraps.
+    credited: u32,
+    /// What ordinary packets may cost before anything needs looking into. It is zero while there
+    /// is a backlog or a fence is due.
+    room: u32,
+    hop: Hop,
+    sent: Sent,
+    /// Made when more than a little is first under way.
+    queue: Option<Box<Queue>>,
+}
+
+struct Queue {
     backlog: Backlog,
+    /// Whether it is counted in `Protocol::waiting`.
+    is_waiting: bool,
+    pace: Option<Pace>,
+    takes_turns: bool,
+    is_in_line: bool,
 }
 
 #[inline]
 fn cost(packet: &Packet) -> u32 {
-    cost_of(packet.lane, packet.size())
-}
-
-#[inline]
-fn cost_of(lane: Lane, size: usize) -> u32 {
-    match lane {
+    match packet.lane {
         Lane::Control => 0,
         // A packet holds at most a body and a piece.
-        Lane::Data(_) => size as u32 + CHARGE,
+        Lane::Data(_) => packet.size() as u32 + CHARGE,
     }
 }
 
@@ -86,117 +125,76 @@ fn keep(spare_lists: &mut Vec<Vec<Bytes>>, list: Vec<Bytes>) {
 }
 
 impl Peer {
+    /// Accounts for a packet that is leaving, and adds the credit that is owed.
     #[inline]
-    fn emit(&mut self, mut packet: Packet, out: &mut impl FnMut(Packet)) {
-        self.spent += cost(&packet);
+    fn charge(&mut self, mut packet: Packet, counters: &mut Counters) -> Packet {
+        let cost = cost(&packet);
+        self.spent += cost;
+        self.room = self.room.saturating_sub(cost);
         packet.credit = take(&mut self.owed);
-        out(packet);
+        counters.packets += 1;
+        packet
     }
 
-    fn serve_backlog(&mut self, spare_lists: &mut Vec<Vec<Bytes>>, out: &mut impl FnMut(Packet)) {
-        while self.spent < WINDOW
-            && let Some((packet, finished)) = self.backlog.next_packet()
-        {
-            self.emit(packet, out);
-            if let Some(frame) = finished {
-                keep(spare_lists, frame.into_list());
-            }
-        }
+    fn has_backlog(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| !queue.backlog.is_empty())
     }
 }
 
 impl Protocol {
-    /// Takes a frame, and gives `out` the packets that may leave for `to` now.
+    pub(crate) fn new(
+        link: Box<dyn Link>,
+        rank: Rank,
+        ranks: u32,
+        options: &Options,
+        board: Option<Board>,
+    ) -> Self {
+        Self {
+            link,
+            clock: options.clock.clone(),
+            peers: Peers::default(),
+            waiting: 0,
+            unfinished: FxHashMap::default(),
+            spare_lists: Vec::new(),
+            bundles: Bundles::new(options.aggregate),
+            grid: Grid::new(rank, ranks),
+            merges: Merges::default(),
+            turns: board.map(Turns::new),
+            due: NEVER,
+            counters: Counters::default(),
+        }
+    }
+
+    /// When [`tick`](Self::tick) must next be called.
     #[inline]
-    pub(crate) fn send(&mut self, to: Rank, frame: Frame, out: &mut impl FnMut(Packet)) {
-        let peer = self.peers.get(to);
-        let is_one_packet = frame.parcel.bulk.is_empty() && frame.parcel.body.len() <= BODY;
-        if !(is_one_packet && (frame.lane == Lane::Control || peer.spent < WINDOW)) {
-            return self.split_or_queue(to, frame, out);
-        }
-        let Frame { worker, lane, parcel } = frame;
-        let credit = take(&mut peer.owed);
-        peer.spent += cost_of(lane, parcel.body.len());
-        let (kind, body) = (Kind::Last, parcel.body);
-        out(Packet { kind, lane, worker, credit, body, piece: None, due: Time(0) });
+    pub(crate) fn due(&self) -> Time {
+        self.due
     }
 
+    /// Sends what was waiting for this time.
     #[inline(never)]
-    fn split_or_queue(&mut self, to: Rank, frame: Frame, out: &mut impl FnMut(Packet)) {
-        let peer = self.peers.get(to);
-        match frame.lane {
-            Lane::Control => {
-                let (mut frame, mut kind) = (Outgoing::new(frame), Kind::Part);
-                while kind == Kind::Part {
-                    let packet = frame.next_packet();
-                    kind = packet.kind;
-                    peer.emit(packet, out);
-                }
-                keep(&mut self.spare_lists, frame.into_list());
-            }
-            Lane::Data(priority) => {
-                self.waiting += usize::from(peer.backlog.is_empty());
-                peer.backlog.push(priority, Outgoing::new(frame));
-                peer.serve_backlog(&mut self.spare_lists, out);
-                self.waiting -= usize::from(peer.backlog.is_empty());
-            }
+    pub(crate) fn tick(&mut self, now: Time) {
+        self.send_aged(now);
+        if self.turns.as_ref().is_some_and(|turns| now >= turns.due()) {
+            self.take_turns();
         }
     }
 
-    /// Empties a packet, gives `out` the packets to send back, and returns the frame that it ends.
-    #[inline]
-    pub(crate) fn receive(
-        &mut self,
-        from: Rank,
-        packet: &mut Packet,
-        out: &mut impl FnMut(Packet),
-    ) -> Option<Frame> {
-        let peer = self.peers.get(from);
-        peer.spent -= packet.credit;
-        peer.owed += cost(packet);
-        if !peer.backlog.is_empty() {
-            peer.serve_backlog(&mut self.spare_lists, out);
-            self.waiting -= usize::from(peer.backlog.is_empty());
-        }
-        if peer.owed >= WINDOW / 2 {
-            peer.emit(Packet::new(Kind::Credit, Lane::Control, 0), out);
-        }
-        if packet.kind == Kind::Last && packet.piece.is_none() {
-            let parcel = Parcel { body: take(&mut packet.body), bulk: Vec::new() };
-            return Some(Frame { worker: packet.worker, lane: packet.lane, parcel });
-        }
-        self.assemble(from, packet)
+    fn update_due(&mut self) {
+        self.due = self.bundles.due().min(self.turns.as_ref().map_or(NEVER, Turns::due));
     }
 
-    #[inline(never)]
-    fn assemble(&mut self, from: Rank, packet: &mut Packet) -> Option<Frame> {
-        let Packet { kind, lane, worker, .. } = *packet;
-        let (mut body, mut bulk) = (take(&mut packet.body), Vec::new());
-        if let Some(piece) = packet.piece.take() {
-            let begun = self.unfinished.remove(&(from, lane));
-            bulk = begun.or_else(|| self.spare_lists.pop()).unwrap_or_default();
-            if piece.range.end == piece.total {
-                match kind {
-                    Kind::LastOfBody => body = piece.buffer,
-                    _ => bulk.push(piece.buffer),
-                }
-            }
-        }
-        match kind {
-            Kind::Credit => None,
-            Kind::Part => {
-                self.unfinished.insert((from, lane), bulk);
-                None
-            }
-            Kind::Last | Kind::LastOfBody => {
-                Some(Frame { worker, lane, parcel: Parcel { body, bulk } })
-            }
-        }
-    }
-
-    /// Whether a frame waits for credit or has partly arrived.
+    /// Whether a frame has yet to leave, or has arrived in part or too early.
     #[inline]
     pub(crate) fn is_busy(&self) -> bool {
-        self.waiting > 0 || !self.unfinished.is_empty()
+        self.waiting > 0
+            || self.open_bundles() > 0
+            || !self.unfinished.is_empty()
+            || self.merges.is_holding()
+    }
+
+    /// Drops everything but the link.
+    pub(crate) fn into_link(self) -> Box<dyn Link> {
+        self.link
     }
 }

@@ -2,50 +2,92 @@
 
 use super::backlog::OLDEST_EVERY;
 use super::*;
-use crate::link::PIECE;
-use imbrex_core::Priority;
+use crate::link::{BODY, Class, Kind, PIECE};
+use crate::{Frame, Idle};
+use imbrex_core::wire::Parcel;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-const NORMAL: Lane = Lane::Data(Priority::NORMAL);
 const URGENT: Lane = Lane::Data(Priority::URGENT);
 
-#[derive(Default)]
+/// Source, destination and packet, oldest first.
+type Wire = Vec<(Rank, Rank, Packet)>;
+
+struct Fake(Rank, Arc<Mutex<Wire>>);
+
+impl Link for Fake {
+    fn send(&mut self, to: Rank, packet: Packet) {
+        self.1.lock().unwrap().push((self.0, to, packet));
+    }
+
+    fn poll(&mut self, _: Time, _: &mut Vec<(Rank, Packet)>) {}
+
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    fn idle(&self) -> Idle {
+        Idle::Poll
+    }
+}
+
 struct Net {
     ranks: [Protocol; 3],
-    /// Source, destination and packet, oldest first.
-    wire: Vec<(Rank, Rank, Packet)>,
+    wire: Arc<Mutex<Wire>>,
     delivered: Vec<(Rank, Rank, Frame)>,
     credit_packets: usize,
 }
 
 impl Net {
-    fn send(&mut self, from: Rank, to: Rank, frame: Frame) {
-        self.ranks[from as usize].send(to, frame, &mut |packet| self.wire.push((from, to, packet)));
+    fn new(aggregate: bool) -> Self {
+        let (wire, clock) = (Arc::<Mutex<Wire>>::default(), Arc::new(|| Time(0)));
+        let options = Options {
+            clock,
+            link: None,
+            stagger: false,
+            aggregate,
+            planes: 1,
+            shared_memory: false,
+        };
+        let start =
+            |rank| Protocol::new(Box::new(Fake(rank, wire.clone())), rank, 3, &options, None);
+        Self { ranks: [0, 1, 2].map(start), wire, delivered: Vec::new(), credit_packets: 0 }
     }
 
-    /// Delivers the oldest packet of the lane that the `pick`th packet is in, if there is one.
+    fn wire(&self) -> MutexGuard<'_, Wire> {
+        self.wire.lock().unwrap()
+    }
+
+    fn send(&mut self, from: Rank, to: Rank, frame: Frame) {
+        self.ranks[from as usize].send(to, frame, Time(0));
+    }
+
+    /// Delivers the oldest packet of the class that the `pick`th packet is in, if there is one.
     fn step(&mut self, pick: usize) -> bool {
-        let key = |(from, to, packet): &(Rank, Rank, Packet)| (*from, *to, packet.lane);
-        let Some(pick) = pick.checked_rem(self.wire.len()) else { return false };
-        let oldest = self.wire.iter().position(|entry| key(entry) == key(&self.wire[pick]));
-        let (from, to, mut packet) = self.wire.remove(oldest.unwrap());
+        let key = |(from, to, packet): &(Rank, Rank, Packet)| (*from, *to, Class::of(packet.lane));
+        let mut wire = self.wire();
+        let Some(pick) = pick.checked_rem(wire.len()) else { return false };
+        let oldest = wire.iter().position(|entry| key(entry) == key(&wire[pick]));
+        let (from, to, mut packet) = wire.remove(oldest.unwrap());
+        drop(wire);
         assert!(packet.body.len() <= BODY && packet.size() - packet.body.len() <= PIECE);
         self.credit_packets += usize::from(packet.kind == Kind::Credit);
-        let reply = &mut |packet| self.wire.push((to, from, packet));
-        let frame = self.ranks[to as usize].receive(from, &mut packet, reply);
-        self.delivered.extend(frame.map(|frame| (from, to, frame)));
+        let deliver = &mut |from, frame| self.delivered.push((from, to, frame));
+        self.ranks[to as usize].receive(from, &mut packet, Time(0), deliver);
         true
     }
 
     fn settle(&mut self) {
+        self.ranks.iter_mut().for_each(|rank| rank.flush(Time(0)));
         while self.step(0) {}
         assert!(!self.ranks.iter().any(Protocol::is_busy));
     }
 
     fn under_way(&self, from: Rank, to: Rank) -> usize {
-        let pair = self.wire.iter().filter(|entry| (entry.0, entry.1) == (from, to));
+        let wire = self.wire();
+        let pair = wire.iter().filter(|entry| (entry.0, entry.1) == (from, to));
         pair.map(|entry| cost(&entry.2) as usize).sum()
     }
 
@@ -67,12 +109,12 @@ fn frame(worker: u32, lane: Lane, body: usize, bulk: &[usize]) -> Frame {
 
 #[test]
 fn urgent_and_control_frames_overtake_a_huge_one() {
-    let mut net = Net::default();
+    let mut net = Net::new(false);
     net.send(0, 1, frame(0, NORMAL, 8, &[40 * PIECE]));
     net.send(0, 1, frame(1, NORMAL, 8, &[]));
     net.send(0, 1, frame(2, URGENT, 8, &[2 * PIECE]));
     net.send(0, 1, frame(3, Lane::Control, 8, &[]));
-    assert_eq!(net.wire.last().unwrap().2.lane, Lane::Control);
+    assert_eq!(net.wire().last().unwrap().2.lane, Lane::Control);
     assert!(net.ranks[0].is_busy());
     net.settle();
     assert_eq!([3, 2, 0, 1].map(|worker| net.position(worker).unwrap()), [0, 1, 2, 3]);
@@ -80,7 +122,7 @@ fn urgent_and_control_frames_overtake_a_huge_one() {
 
 #[test]
 fn endless_urgent_frames_do_not_starve_a_background_one() {
-    let mut net = Net::default();
+    let mut net = Net::new(false);
     let urgent = frame(0, URGENT, 0, &[PIECE]);
     (0..4).for_each(|_| net.send(0, 1, urgent.clone()));
     net.send(0, 1, frame(1, Lane::Data(Priority::BACKGROUND), 0, &[3 * PIECE]));
@@ -94,10 +136,10 @@ fn endless_urgent_frames_do_not_starve_a_background_one() {
 
 #[test]
 fn replies_carry_the_credit() {
-    let mut net = Net::default();
+    let mut net = Net::new(false);
     for turn in 0..40 {
         net.send(turn % 2, 1 - turn % 2, frame(turn, NORMAL, 8, &[PIECE]));
-        assert_eq!(net.wire.len(), 1);
+        assert_eq!(net.wire().len(), 1);
         net.settle();
     }
     assert_eq!((net.delivered.len(), net.credit_packets), (40, 0));
@@ -105,10 +147,10 @@ fn replies_carry_the_credit() {
 
 #[test]
 fn empty_frames_are_limited_too_and_need_few_credit_packets() {
-    let mut net = Net::default();
+    let mut net = Net::new(false);
     let window = WINDOW / CHARGE;
     (0..window + 9).for_each(|worker| net.send(0, 1, frame(worker, NORMAL, 0, &[])));
-    assert_eq!(net.wire.len(), window as usize);
+    assert_eq!(net.wire().len(), window as usize);
     net.settle();
     assert!(net.delivered.iter().map(|(_, _, frame)| frame.worker).eq(0..window + 9));
     assert_eq!(net.credit_packets, 2);
@@ -133,8 +175,9 @@ proptest! {
             ),
             1..60,
         ),
+        aggregate: bool,
     ) {
-        let mut net = Net::default();
+        let mut net = Net::new(aggregate);
         let (mut expected, mut found) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for (worker, ((from, to, priority, body), bulk, picks)) in (0..).zip(sends) {
             let lane = if priority == -2 { Lane::Control } else { Lane::Data(Priority(priority)) };

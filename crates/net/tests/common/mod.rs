@@ -2,12 +2,20 @@
 
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Bytes, Priority, Rank, Time};
-use imbrex_net::{Endpoint, Frame, Lane};
+use imbrex_net::{Endpoint, Frame, Lane, Options};
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) const MIB: usize = 1 << 20;
 pub(crate) const NORMAL: Lane = Lane::Data(Priority::NORMAL);
+
+/// Both policies are on.
+pub(crate) fn options(origin: Instant, link: Option<&str>) -> Options {
+    let (clock, link) =
+        (Arc::new(move || Time::since(origin)), link.map(|text| text.parse().unwrap()));
+    Options { clock, link, stagger: true, aggregate: true, planes: 1, shared_memory: true }
+}
 
 /// Bytes with a period that divides no piece's length, so that a misplaced piece shows.
 pub(crate) fn pattern(len: usize, seed: u32) -> Bytes {

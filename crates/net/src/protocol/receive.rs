@@ -1,0 +1,102 @@
+//! The receiving half of the protocol.
+
+use super::{Protocol, WINDOW, cost};
+use crate::link::{Class, Kind, Packet};
+use crate::{Frame, Lane};
+use imbrex_core::wire::Parcel;
+use imbrex_core::{Rank, Time};
+use std::mem::take;
+use std::time::Duration;
+
+/// Takes each frame that has arrived, with its source.
+pub(super) type Deliver<'a> = &'a mut dyn FnMut(Rank, Frame);
+
+impl Protocol {
+    /// Empties a packet, answers it, and delivers the frames that it completes.
+    #[inline]
+    pub(crate) fn receive(&mut self, from: Rank, packet: &mut Packet, now: Time, deliver: Deliver) {
+        let peer = self.peers.get(from);
+        peer.spent -= packet.credit;
+        peer.credited = peer.credited.wrapping_add(packet.credit);
+        peer.owed += cost(packet);
+        let is_whole = packet.kind == Kind::Last && packet.piece.is_none() && !packet.asks;
+        if !(is_whole && peer.owed < WINDOW / 2 && self.waiting == 0 && self.grid.is_none()) {
+            return self.receive_any(from, packet, now, deliver);
+        }
+        let parcel = Parcel { body: take(&mut packet.body), bulk: Vec::new() };
+        deliver(from, Frame { worker: packet.worker, lane: packet.lane, parcel });
+    }
+
+    #[inline(never)]
+    fn receive_any(&mut self, from: Rank, packet: &mut Packet, now: Time, deliver: Deliver) {
+        let mut look = false;
+        match packet.kind {
+            Kind::Receipt => look = self.read_receipt(from, packet.worker),
+            Kind::Bundle => {
+                // No credit for it may leave before it is known how much to withhold.
+                self.peers.get(from).owed -= cost(packet);
+                let withheld = self.unbundle(from, &packet.body, now, deliver);
+                self.peers.get(from).owed += cost(packet) - withheld;
+            }
+            _ => {}
+        }
+        if packet.asks {
+            let micros = u32::try_from(self.link.lateness().as_micros()).unwrap_or(u32::MAX);
+            self.emit(from, Packet::new(Kind::Receipt, Lane::Control, micros));
+        }
+        if self.peers.get(from).has_backlog() {
+            look |= self.serve(from);
+        }
+        if look {
+            self.take_turns();
+        }
+        self.return_credit(from);
+        match self.assemble(from, packet) {
+            Some(frame) if self.grid.is_some() && Class::of(frame.lane) == Class::Ordinary => {
+                self.merges.direct(from, frame, deliver);
+            }
+            Some(frame) => deliver(from, frame),
+            None => {}
+        }
+    }
+
+    /// Returns whether it may have changed whose turn it is.
+    fn read_receipt(&mut self, from: Rank, their_micros: u32) -> bool {
+        let (peer, now, mine) = (self.peers.get(from), (self.clock)(), self.link.lateness());
+        let queue = peer.queue.as_mut().expect("only a queue asks for receipts");
+        let pace = queue.pace.as_mut().expect("only a pace asks for receipts");
+        pace.read_receipt(mine + Duration::from_micros(their_micros.into()), now);
+        peer.room = peer.room.min(pace.room(peer.credited, peer.spent));
+        let Some(turns) = self.turns.as_mut().filter(|_| queue.takes_turns) else { return false };
+        turns.learn_lateness(mine, now);
+        let Some((rate, unsent)) = pace.measured(peer.spent) else { return false };
+        turns.learn_rate(from, rate);
+        turns.correct(from, unsent, now);
+        true
+    }
+
+    fn assemble(&mut self, from: Rank, packet: &mut Packet) -> Option<Frame> {
+        let Packet { kind, lane, worker, .. } = *packet;
+        let (mut body, mut bulk) = (take(&mut packet.body), Vec::new());
+        if let Some(piece) = packet.piece.take() {
+            let begun = self.unfinished.remove(&(from, lane));
+            bulk = begun.or_else(|| self.spare_lists.pop()).unwrap_or_default();
+            if piece.range.end == piece.total {
+                match kind {
+                    Kind::LastOfBody => body = piece.buffer,
+                    _ => bulk.push(piece.buffer),
+                }
+            }
+        }
+        match kind {
+            Kind::Credit | Kind::Bundle | Kind::Receipt => None,
+            Kind::Part => {
+                self.unfinished.insert((from, lane), bulk);
+                None
+            }
+            Kind::Last | Kind::LastOfBody => {
+                Some(Frame { worker, lane, parcel: Parcel { body, bulk } })
+            }
+        }
+    }
+}
