@@ -44,7 +44,9 @@ fn every_layout_gives_the_serial_checksum() {
 fn every_policy_and_way_of_sharing_cores_gives_the_serial_checksum() {
     let policies = ["stagger", "aggregate", "stagger,aggregate", "remote-first,stagger,aggregate"];
     for (policy, threads) in policies.into_iter().zip([0, 1, 2, 0]) {
-        for rest in ["SPREAD=auto WORKERS=4", "WORKERS=2 SPREAD=2 LINK=bandwidth=90MB/s,ranks-per-node=2"] {
+        for rest in
+            ["SPREAD=auto WORKERS=4", "WORKERS=2 SPREAD=2 LINK=bandwidth=90MB/s,ranks-per-node=2"]
+        {
             let layout = format!("RANKS=3 POLICY={policy} COMM_THREADS={threads} {rest}");
             check(run("jacobi --blocks 5").with(&layout), 150, 60, &layout);
         }

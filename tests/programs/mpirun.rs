@@ -12,7 +12,7 @@ fn jacobi_gives_the_serial_checksum() {
         for (blocks, layout) in [
             (5, ""),
             (2, "WORKERS=2 POLICY=none"),
-(3, "WORKERS=2 SPREAD=auto COMM_THREADS=2"),
+            (3, "WORKERS=2 SPREAD=auto COMM_THREADS=2"),
             (4, "WORKERS=1 SPREAD=2 LINK=latency=100us,bandwidth=50MB/s"),
         ] {
             let program = mpirun(ranks, &format!("jacobi --blocks {blocks}")).with(layout);

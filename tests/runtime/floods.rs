@@ -26,7 +26,11 @@ actor!(Source {});
 impl Handle<(Array<Sink>, usize, u32)> for Source {
     type Reply = ();
 
-    fn handle(&mut self, (to, sinks, each): (Array<Sink>, usize, u32), cx: &Cx<Self>) -> Result<()> {
+    fn handle(
+        &mut self,
+        (to, sinks, each): (Array<Sink>, usize, u32),
+        cx: &Cx<Self>,
+    ) -> Result<()> {
         let me = cx.index().key() as u32;
         let part = |third: u32| {
             let numbers = each * third / 3..each * (third + 1) / 3;

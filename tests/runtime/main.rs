@@ -36,7 +36,7 @@ const CASES: &[&[harness::Case]] = &[
     calls::CASES,
     driver::CASES,
     faults::CASES,
-floods::CASES,
+    floods::CASES,
     order::CASES,
     outside::CASES,
     pace::CASES,
@@ -47,7 +47,7 @@ floods::CASES,
     steps::CASES,
     #[cfg(feature = "tokio")]
     tokio_bridge::CASES,
-watch::CASES,
+    watch::CASES,
 ];
 
 mod every_case_under_mpi {

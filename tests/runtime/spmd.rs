@@ -160,10 +160,15 @@ mod on_the_callers_communicator {
             Ok(())
         });
         for (ranks, workers, comm_threads) in [(3, 1, 0), (5, 2, 0), (4, 2, 2)] {
-            let outcome = program.on(&Setup { workers, comm_threads, ..Setup::new(Host::Mpi, ranks) }).run();
+            let outcome =
+                program.on(&Setup { workers, comm_threads, ..Setup::new(Host::Mpi, ranks) }).run();
             outcome.assert_succeeded();
             let fell_back = outcome.stderr.contains("so the workers drive the network");
-            assert_eq!(fell_back, comm_threads > 0 && threading == Threading::Funneled, "{outcome}");
+            assert_eq!(
+                fell_back,
+                comm_threads > 0 && threading == Threading::Funneled,
+                "{outcome}"
+            );
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::harness::{Setup, fails};
 use crate::reductions::awkward;
-use imbrex::{Cx, Flow, Result, Shape, Step};
+use imbrex::{Chunks, Cx, Flow, Result, Shape, Step};
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -16,11 +16,13 @@ impl Step for Kernel {
         let team = cx.team();
         self.team = team.size();
 
-        let visits = Vec::from_iter((0..101).map(|_| AtomicU32::new(0)));
-        team.for_each(0..101, |part| {
-            visits[part].iter().for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed));
-        });
-        assert!(visits.into_iter().all(|count| count.into_inner() == 1));
+        for chunks in [Chunks::Static, Chunks::Dynamic(7), Chunks::Guided(2)] {
+            let visits = Vec::from_iter((0..101).map(|_| AtomicU32::new(0)));
+            team.with_chunks(chunks).for_each(0..101, |part| {
+                visits[part].iter().for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed));
+            });
+            assert!(visits.into_iter().all(|count| count.into_inner() == 1));
+        }
 
         let mut grid = [0; 35];
         team.for_rows(&mut grid, 5, |first, rows| {
@@ -52,7 +54,8 @@ impl Step for Kernel {
 fn loops_and_rayon_iterators_run_on_the_team(job: &Setup) -> Result<()> {
     job.step::<Kernel>(Shape::line(2 * job.ranks * job.workers), |kernels| {
         for kernel in kernels {
-            assert_eq!((kernel.team, kernel.threads), (job.spread, job.spread));
+            let cores = if job.spread == 0 { job.workers } else { job.spread };
+            assert_eq!((kernel.team, kernel.threads), (cores, cores));
         }
     })
 }

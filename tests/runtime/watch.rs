@@ -114,7 +114,8 @@ fn a_trace_that_cannot_be_written_is_refused_before_the_run() {
     let program = Program::new(|job| chain(job.builder(), |_| panic!("the job ran")));
     let folder = tempfile::tempdir().unwrap();
     for setup in Setup::each_kind_of_process(2) {
-        let launch = program.on(&setup).env("IMBREX_TRACE", folder.path().join("no/t.json").display());
+        let launch =
+            program.on(&setup).env("IMBREX_TRACE", folder.path().join("no/t.json").display());
         launch.run().assert_refused(&["name a file in a folder that exists"]);
     }
 }

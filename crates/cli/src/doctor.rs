@@ -68,7 +68,8 @@ impl Diagnosis {
         let usable = machine.online().iter().filter(|cpu| allowed.contains(&cpu.id));
         let mut nodes = BTreeMap::<_, Vec<_>>::new();
         machine.online().iter().for_each(|cpu| nodes.entry(cpu.node).or_default().push(cpu.id));
-        let cores = allowed.len().min(machine.quota().map_or(usize::MAX, |cpus| cpus as usize)).max(1);
+        let cores =
+            allowed.len().min(machine.quota().map_or(usize::MAX, |cpus| cpus as usize)).max(1);
         let rank = |layout: &Layout| Rank {
             workers: layout.workers(),
             spread: if layout.is_auto() { "auto".into() } else { layout.spread().to_string() },
@@ -120,7 +121,8 @@ fn problems(machine: &Machine, survey: &Survey, cores: usize) -> Vec<String> {
         ));
     }
     if !machine.can_pin() {
-        problems.push("threads cannot be pinned here, so they may move away from their memory".into());
+        problems
+            .push("threads cannot be pinned here, so they may move away from their memory".into());
     }
     problems
 }
@@ -137,12 +139,19 @@ fn list(cpus: &[usize]) -> String {
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cores, physical_cores, online, allowed, .. } = self;
-        writeln!(f, "cores     {cores} usable: CPUs {allowed} of {online} online, on {physical_cores} physical cores")?;
+        writeln!(
+            f,
+            "cores     {cores} usable: CPUs {allowed} of {online} online, on {physical_cores} physical cores"
+        )?;
         let quota = self.quota.map_or("no quota".into(), |cpus| format!("a quota of {cpus} CPUs"));
         writeln!(f, "cpuset    {}, {quota}", self.cpuset.as_deref().unwrap_or("not known"))?;
         let mut nodes = String::new();
         for (node, cpus) in &self.numa_nodes {
-            write!(nodes, "{}node {node} has CPUs {cpus}", if nodes.is_empty() { "" } else { "; " })?;
+            write!(
+                nodes,
+                "{}node {node} has CPUs {cpus}",
+                if nodes.is_empty() { "" } else { "; " }
+            )?;
         }
         writeln!(f, "NUMA      {nodes}")?;
         match &self.mpi {

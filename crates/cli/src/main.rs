@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         None => console::print(&Cli::command().render_help().to_string()),
         Some(Command::Doctor(flags)) => doctor::run(&flags),
-Some(Command::Report(flags)) => report::run(&flags),
+        Some(Command::Report(flags)) => report::run(&flags),
     };
     outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)
 }

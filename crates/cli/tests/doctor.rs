@@ -24,7 +24,8 @@ fn the_default_layout_fills_the_cores() {
 
 #[test]
 fn the_layout_follows_the_settings_and_its_faults_are_named() {
-    let settings = [("IMBREX_WORKERS", "500"), ("IMBREX_SPREAD", "2"), ("IMBREX_COMM_THREADS", "1")];
+    let settings =
+        [("IMBREX_WORKERS", "500"), ("IMBREX_SPREAD", "2"), ("IMBREX_COMM_THREADS", "1")];
     let found = json(&["--ranks", "3"], &settings);
     assert!(found["ranks"][2]["spread"] == "2" && found["ranks"][2]["pinned"] == false, "{found}");
     let text = String::from_utf8(doctor(&["--ranks", "3"], &settings).stdout).unwrap();

@@ -269,7 +269,7 @@ impl<'a> Runtime<'a> {
         self.host().begin_wait(format!("`reduced` for reduction \"{name}\""));
         let mut result = Ok(None);
         self.wait(Cause::Driver, &mut || {
- if matches!(result, Ok(None)) {
+            if matches!(result, Ok(None)) {
                 result = self.host().result_for_driver(group, reduction);
             }
             !matches!(result, Ok(None))
@@ -317,7 +317,7 @@ impl<'a> Runtime<'a> {
         let (host, mut told) = (self.host(), self.host().slowest_step());
         host.begin_collective("`run`".into(), Goal::Settle(Settle::Quiescence))?;
         self.wait(Cause::Collective, &mut || {
- if host.slowest_step() != told {
+            if host.slowest_step() != told {
                 told = host.slowest_step();
                 host.report(|| progress(told));
             }

@@ -41,14 +41,14 @@ pub(crate) struct Settings {
     pub(crate) ranks: u32,
     pub(crate) workers: Option<usize>,
     pub(crate) spread: Spread,
-pub(crate) comm_threads: usize,
+    pub(crate) comm_threads: usize,
     pub(crate) link: Option<LinkSpec>,
     pub(crate) policy: Policy,
-    
+
     pub(crate) shared_memory: bool,
     pub(crate) mailbox_limit: u64,
-pub(crate) trace: Option<PathBuf>,
-pub(crate) trace_limit: usize,
+    pub(crate) trace: Option<PathBuf>,
+    pub(crate) trace_limit: usize,
 }
 
 impl Default for Settings {
@@ -57,13 +57,13 @@ impl Default for Settings {
             ranks: 1,
             workers: None,
             spread: Spread::Fixed(1),
-comm_threads: 0,
+            comm_threads: 0,
             link: None,
             policy: Policy { remote_first: true, stagger: true, aggregate: true },
             shared_memory: true,
             mailbox_limit: 1 << 25,
-trace: None,
-trace_limit: 1_000_000,
+            trace: None,
+            trace_limit: 1_000_000,
         }
     }
 }
@@ -76,9 +76,9 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_RANKS", |s, text| count(text, MOST_RANKS).map(|n| s.ranks = n as u32)),
     ("IMBREX_WORKERS", |s, text| count(text, MOST_THREADS).map(|n| s.workers = Some(n as usize))),
     ("IMBREX_SPREAD", |s, text| spread(text).map(|spread| s.spread = spread)),
-("IMBREX_COMM_THREADS", |s, text| {
-number(text, 0..=MOST_COMM_THREADS).map(|n| s.comm_threads = n as usize)
-}),
+    ("IMBREX_COMM_THREADS", |s, text| {
+        number(text, 0..=MOST_COMM_THREADS).map(|n| s.comm_threads = n as usize)
+    }),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
     ("IMBREX_POLICY", |s, text| policy(text).map(|policy| s.policy = policy)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
@@ -94,7 +94,7 @@ impl Settings {
     /// Applies what the builder was given, and then the environment. An empty value is no value.
     pub(crate) fn resolve(
         given: &[(&'static str, OsString)],
- environment: impl Iterator<Item = (OsString, OsString)>,
+        environment: impl Iterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
         let mut environment: Vec<_> = environment
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
@@ -104,7 +104,8 @@ impl Settings {
         environment.sort();
         let mut settings = Self::default();
         for (name, value) in given {
-            let (method, shown) = (name.trim_start_matches("IMBREX_").to_lowercase(), value.display());
+            let (method, shown) =
+                (name.trim_start_matches("IMBREX_").to_lowercase(), value.display());
             settings
                 .set(name, value)
                 .map_err(|why| Error::usage(format!("`{method}({shown})`: {why}")))?;
@@ -193,15 +194,12 @@ fn policy(text: &str) -> Result<Policy, String> {
     for &word in &words {
         match word {
             "remote-first" => policy.remote_first = true,
-"stagger" => policy.stagger = true,
-"aggregate" => policy.aggregate = true,
+            "stagger" => policy.stagger = true,
+            "aggregate" => policy.aggregate = true,
             "none" if words.len() == 1 => {}
             "none" => return Err("`none` stands alone; remove it or the others".into()),
             _ => {
-                return Err(format!(
-                    "`{word}` is no policy{}",
-                    suggest(word, &POLICIES)
-                ));
+                return Err(format!("`{word}` is no policy{}", suggest(word, &POLICIES)));
             }
         }
     }
@@ -232,9 +230,9 @@ mod tests {
             ("IMBREX_POLICY", "none,remote-first", "stands alone"),
             ("IMBREX_RANKS", "0", "such as 1"),
             ("IMBREX_SPREAD", "2.2", "such as 2"),
-("IMBREX_SPREAD", "atuo", "or `auto`"),
-("IMBREX_COMM_THREADS", "-1", "from 0 to 64, such as 0"),
-("IMBREX_POLICY", "stagger,agregate", "did you mean aggregate?"),
+            ("IMBREX_SPREAD", "atuo", "or `auto`"),
+            ("IMBREX_COMM_THREADS", "-1", "from 0 to 64, such as 0"),
+            ("IMBREX_POLICY", "stagger,agregate", "did you mean aggregate?"),
             ("IMBREX_LINK", "latancy=5us", "latency"),
         ] {
             let error = resolve(&[], name, value).unwrap_err();

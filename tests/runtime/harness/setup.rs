@@ -28,7 +28,7 @@ pub(crate) struct Setup {
     pub(crate) ranks: usize,
     pub(crate) workers: usize,
     pub(crate) spread: usize,
-pub(crate) comm_threads: usize,
+    pub(crate) comm_threads: usize,
     pub(crate) policy: String,
 }
 
@@ -67,11 +67,14 @@ impl Setup {
 
     pub(crate) fn builder(&self) -> Builder {
         let builder = Builder::new().workers(self.workers).comm_threads(self.comm_threads);
-        let builder = if self.spread == 0 { builder.spread_auto() } else { builder.spread(self.spread) };
+        let builder =
+            if self.spread == 0 { builder.spread_auto() } else { builder.spread(self.spread) };
         let builder = builder.policy(&self.policy);
         match self.host {
             Host::InProcess => builder.ranks(self.ranks),
-            Host::Emulated => builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s,ranks-per-node=2"),
+            Host::Emulated => {
+                builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s,ranks-per-node=2")
+            }
             Host::Mpi => builder,
         }
     }

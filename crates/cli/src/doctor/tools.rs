@@ -23,7 +23,8 @@ impl Mpi {
         let launcher = ["mpirun", "mpiexec", "srun"].into_iter().find_map(on_path);
         let compiler = on_path("mpicc");
         launcher.as_ref().or(compiler.as_ref())?;
-        let said = launcher.as_deref().and_then(|tool| ask(tool, &["--version"])).unwrap_or_default();
+        let said =
+            launcher.as_deref().and_then(|tool| ask(tool, &["--version"])).unwrap_or_default();
         let version = said.lines().find(|line| line.contains(|c: char| c.is_ascii_digit()));
         let version = version.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
         let show = |path: PathBuf| path.display().to_string();

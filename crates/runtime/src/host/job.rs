@@ -31,8 +31,8 @@ impl Job {
         origin: Instant,
         abort: Option<fn(i32) -> !>,
         workers: usize,
-bells: Vec<Arc<Bell>>,
-) -> Arc<Self> {
+        bells: Vec<Arc<Bell>>,
+    ) -> Arc<Self> {
         let (halted, failure, left, leaving, tracks) = Default::default();
         Arc::new(Self { origin, abort, workers, bells, halted, failure, left, leaving, tracks })
     }
@@ -46,7 +46,7 @@ bells: Vec<Arc<Bell>>,
     pub(super) fn halt(&self) {
         self.halted.store(true, Ordering::Release);
         for bell in &self.bells {
-bell.ring();
+            bell.ring();
         }
     }
 
@@ -78,8 +78,7 @@ bell.ring();
         *left += workers;
         self.leaving.notify_all();
         let Some(error) = self.failure.get() else { return };
-        let waited =
-            self.leaving.wait_timeout_while(left, PATIENCE, |left| *left < self.workers);
+        let waited = self.leaving.wait_timeout_while(left, PATIENCE, |left| *left < self.workers);
         // The lock is kept, so that only one thread reports.
         let (_left, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
         if outcome.timed_out() {

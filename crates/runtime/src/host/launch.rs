@@ -34,11 +34,12 @@ pub(crate) fn launch<T>(
         settings.ranks = 1;
     }
     let (ranks, layouts) = (settings.ranks, settings.plan_in_process(&Machine::detect())?);
-let trace = TraceFile::open(&settings)?;
-let driven = if settings.comm_threads > 0 { Driven::ByThreads } else { Driven::ByWorkers };
+    let trace = TraceFile::open(&settings)?;
+    let driven = if settings.comm_threads > 0 { Driven::ByThreads } else { Driven::ByWorkers };
     let origin = Instant::now();
-    let premises: Vec<_> = layouts.into_iter().map(|layout| Premises::new(layout, &settings, origin)).collect();
-let roster = Roster::new(premises.iter().map(|rank| rank.layout.workers() as u32));
+    let premises: Vec<_> =
+        layouts.into_iter().map(|layout| Premises::new(layout, &settings, origin)).collect();
+    let roster = Roster::new(premises.iter().map(|rank| rank.layout.workers() as u32));
     let bells = premises.iter().flat_map(Premises::bells).collect();
     let job = Job::new(origin, None, roster.workers() as usize, bells);
     let links = match ranks {
@@ -49,12 +50,14 @@ let roster = Roster::new(premises.iter().map(|rank| rank.layout.workers() as u32
         }
     };
     let charter = Arc::new(premises[0].charter(registry, &settings, roster, spmd));
-    let hub = |(rank, (premises, links)): (_, (Premises, _))| premises.hub(rank, &job, links, driven);
+    let hub =
+        |(rank, (premises, links)): (_, (Premises, _))| premises.hub(rank, &job, links, driven);
     let hubs: Vec<_> = (0..).zip(premises.into_iter().zip(links)).map(hub).collect();
     let value = run(&hubs, &charter, drivers, driver);
     // A failed job's trace shows how it got there.
     let tracks = job.take_tracks().into_iter();
-    let written = trace.map_or(Ok(()), |file| file.write(&charter, &settings, "in-process", tracks));
+    let written =
+        trace.map_or(Ok(()), |file| file.write(&charter, &settings, "in-process", tracks));
     value.and_then(|value| written.map(|()| value))
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn launch_on<T>(
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {
     let many = program.as_ref().is_ok_and(|program| program.settings.comm_threads > 1);
-let world = World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
+    let world = World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
     let (rank, ranks) = (world.rank(), world.ranks());
     if communicator.is_none() && ranks == 1 {
         check_launcher()?;

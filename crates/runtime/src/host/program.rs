@@ -21,7 +21,12 @@ pub(crate) struct Program {
 }
 
 impl Settings {
-    pub(super) fn plan(&self, machine: &Machine, masks: &[Vec<usize>], me: usize) -> Result<Layout> {
+    pub(super) fn plan(
+        &self,
+        machine: &Machine,
+        masks: &[Vec<usize>],
+        me: usize,
+    ) -> Result<Layout> {
         let wish = Wish { workers: self.workers, spread: self.spread, reserved: self.comm_threads };
         Layout::plan(machine, masks, me, wish).map_err(Error::usage)
     }
@@ -108,7 +113,8 @@ impl Premises {
     ) -> Arc<Hub> {
         let Self { layout, guild, mailboxes, comm_bells } = self;
         let bells = comm_bells.into_iter().chain([mailboxes[0].bell.clone()]);
-        let planes = links.into_iter().zip(bells).map(|(link, bell)| Plane::new(link, bell)).collect();
+        let planes =
+            links.into_iter().zip(bells).map(|(link, bell)| Plane::new(link, bell)).collect();
         let (job, polled) = (job.clone(), AtomicBool::new(true));
         Arc::new(Hub { rank, job, layout, guild, mailboxes, planes, driven, polled })
     }

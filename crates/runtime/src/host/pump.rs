@@ -160,14 +160,14 @@ impl Pump {
     fn wait(&self, idle_since: Time, deadline: Option<Time>) {
         let crowded = self.hub.layout.is_crowded();
         let spin = patience::spin(crowded, self.polling.get());
-let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
+        let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
         // A lone worker gets its mail from the link, and keeps no other worker from the lock.
         let tries = if self.hub.mailboxes.len() == 1 && !crowded { POLLS } else { 1 };
         while self.desk.now.get() < spin_until {
             for _ in 0..if crowded { 1 } else { LOOKS } {
                 self.poll_link(tries);
                 if self.is_called() {
-return;
+                    return;
                 }
                 if crowded {
                     std::thread::yield_now();

@@ -20,6 +20,10 @@ impl Survey {
         let mut settings = Settings::resolve(&[], std::env::vars_os())?;
         settings.ranks = ranks.unwrap_or(settings.ranks);
         let layouts = settings.plan_in_process(machine)?;
-        Ok(Self { layouts, policy: settings.policy.to_string(), comm_threads: settings.comm_threads })
+        Ok(Self {
+            layouts,
+            policy: settings.policy.to_string(),
+            comm_threads: settings.comm_threads,
+        })
     }
 }

@@ -36,8 +36,8 @@ pub(super) fn run<T>(
         WARNED.call_once(|| first.layout.warnings().iter().for_each(|text| warn(text)));
     }
     // A subscriber that was set for this thread alone serves the whole job.
-let logs = &dispatcher::get_default(Dispatch::clone);
-let value = thread::scope(|scope| {
+    let logs = &dispatcher::get_default(Dispatch::clone);
+    let value = thread::scope(|scope| {
         let named = |name| thread::Builder::new().name(name).stack_size(STACK);
         let no_thread = |cause| {
             let advice = "lower IMBREX_RANKS, IMBREX_WORKERS, IMBREX_SPREAD or IMBREX_COMM_THREADS";
@@ -53,7 +53,7 @@ let value = thread::scope(|scope| {
             };
             let body = move || {
                 let _logs = charter.logs.then(|| dispatcher::set_default(logs));
-work(hub, position, charter, own);
+                work(hub, position, charter, own);
                 job.leave(1);
             };
             match named(format!("imbrex-{}.{position}", hub.rank)).spawn_scoped(scope, body) {
@@ -97,10 +97,10 @@ fn work<T>(
 ) -> Option<T> {
     let was_quiet = panics::set_quiet(true);
     let _tag = tracing::error_span!(target: "imbrex", "rank", rank = hub.rank).entered();
-let fail = |error: Error| hub.fail(position, &error);
+    let fail = |error: Error| hub.fail(position, &error);
     let value = imbrex_team::lead(
         &hub.guild,
-position as usize,
+        position as usize,
         || _ = panics::set_quiet(true),
         |team| {
             let pump = Pump::new(hub.clone(), position, charter.clone(), team);
@@ -130,13 +130,13 @@ fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) 
     let (runtime, spmd) = (Runtime::new(pump), pump.worker().charter.spmd);
     let rank = |error: Error| error.within(format_args!("the driver on rank {}", hub.rank));
     pump.worker().begin_stretch(Cause::Driver, "driver");
-let value = panics::catch(|| driver(&runtime))
+    let value = panics::catch(|| driver(&runtime))
         .map_err(|error| if spmd { rank(error) } else { error })?;
     if spmd {
         runtime.collective("the end of its driver".into(), Goal::Define(Definition::Barrier))?;
     }
     pump.worker().end_stretch();
-if !spmd && hub.job.abort.is_none() {
+    if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
     } else if hub.rank == 0 {

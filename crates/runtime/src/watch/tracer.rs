@@ -10,8 +10,8 @@ use crate::step::WaitKey;
 use imbrex_core::{Priority, Rank};
 use imbrex_trace::{Actor, Cause, MessageId, Record, Track, Traffic, Via};
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Where a message waits on a worker.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,7 +41,7 @@ pub(crate) struct Tracer {
     /// The positions of the runtime's own names, by address, which is quicker to hash.
     fixed_names: FxHashMap<(usize, usize), u32>,
     traffic: BTreeMap<Rank, Traffic>,
-        tasks: u32,
+    tasks: u32,
     /// When the last task ended.
     free_since: u64,
     messages: u32,
@@ -68,7 +68,7 @@ impl Tracer {
     /// The time, if there is room to record what happens now. Once there is not, that lasts.
     pub(crate) fn has_room(&mut self, now: impl FnOnce() -> u64) -> Option<u64> {
         if self.is_full() {
- return None;
+            return None;
         }
         let now = now();
         let held = self.records.len() + self.for_driver.len();
@@ -122,7 +122,7 @@ impl Tracer {
 
     pub(crate) fn end(&mut self, end: u64) {
         if let Some(Open { task, begin, cause, name, actor, step }) = self.open.pop() {
-self.free_since = end;
+            self.free_since = end;
             self.push(Record::Task { task, begin, end, cause, name, actor, step });
         }
     }

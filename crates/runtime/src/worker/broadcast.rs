@@ -118,7 +118,7 @@ impl Worker {
         let content = content.clone();
         if to == self.id {
             let message = self.trace_local(Via::Call, priority);
-self.enqueue(priority, false, Delivery::task(content, message));
+            self.enqueue(priority, false, Delivery::task(content, message));
             return Ok(());
         }
         let epoch = if self.siblings.contains(&to) { 0 } else { self.stamp(to, priority) };

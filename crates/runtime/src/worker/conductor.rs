@@ -35,7 +35,7 @@ const LONGEST_PAUSE_EXPECTING: Duration = Duration::from_millis(100);
 /// What a collective call waits for.
 pub(crate) enum Goal {
     Define(Definition),
-Settle(Settle),
+    Settle(Settle),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,8 +136,8 @@ impl Worker {
         conductor.reporting = true;
         drop(conductor);
         self.begin_stretch(Cause::Driver, "progress");
-callback();
-self.end_stretch();
+        callback();
+        self.end_stretch();
         let conductor = &mut *self.conductor.borrow_mut();
         (conductor.waits_for, conductor.settles, conductor.reporting) = outer;
     }
@@ -246,7 +246,7 @@ self.end_stretch();
             self.accept_order(Order::Lift { array: None, run })
         } else if tally.running == 0 && tally.settling == drivers {
             let flow = if tally.paused > 0 { Flow::Sync } else { Flow::Done };
-self.release_drivers(flow, Counters::default())
+            self.release_drivers(flow, Counters::default())
         } else {
             self.conductor.borrow_mut().in_flight = true;
             self.accept_question(Question::Explain)

@@ -32,8 +32,8 @@ pub(crate) enum Definition {
     },
     Shared(Arc<SharedValue>),
     /// Nothing: the workers add up their counters.
-Count,
-/// Nothing: the drivers only meet.
+    Count,
+    /// Nothing: the drivers only meet.
     Barrier,
 }
 
@@ -90,8 +90,10 @@ impl Worker {
                 self.shared.borrow_mut().push(value.clone());
                 0
             }
-            Definition::Count => return Ok(Some(Tally { counters: self.counters(), ..Tally::default() })),
-Definition::Barrier => 0,
+            Definition::Count => {
+                return Ok(Some(Tally { counters: self.counters(), ..Tally::default() }));
+            }
+            Definition::Barrier => 0,
         };
         Ok(Some(Tally { members: members as u64, ..Tally::default() }))
     }

@@ -254,7 +254,7 @@ impl Worker {
                 step_loop(element.clone()),
                 self.mailbox.waker(shard.id, element.site.ordinal()),
             );
-self.trace_cause(|tracer| tracer.in_hand = tracer.start);
+            self.trace_cause(|tracer| tracer.in_hand = tracer.start);
         }
         for manner in [Phase::Inside, Phase::Opening] {
             let phase = self.guarded(element, Entry::Step, || stepper.poll(manner))?;

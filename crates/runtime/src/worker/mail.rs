@@ -192,7 +192,9 @@ impl Worker {
                 let (route, tray) =
                     (target.route, &element.site.shard.trays[target.route as usize]);
                 let place = tray.put_typed(letter)?;
-self.trace_cause(|tracer| tracer.park(element.tray_spot(route, place), tracer.in_hand));
+                self.trace_cause(|tracer| {
+                    tracer.park(element.tray_spot(route, place), tracer.in_hand)
+                });
                 self.enqueue(priority, false, Task::Call { element, route, place });
                 Ok(())
             }
@@ -207,7 +209,7 @@ self.trace_cause(|tracer| tracer.park(element.tray_spot(route, place), tracer.in
                 Ok(())
             }
             Mail::Errand(errand) => errand(self),
-Mail::Traced(message, mail) => self.accept_traced(message, *mail),
+            Mail::Traced(message, mail) => self.accept_traced(message, *mail),
         }
     }
 

@@ -66,7 +66,13 @@ impl Worker {
 
     /// Wraps mail for a worker of this rank in its id.
     #[cold]
-    pub(super) fn label_mail(&self, to: WorkerId, via: Via, priority: Priority, mail: Mail) -> Mail {
+    pub(super) fn label_mail(
+        &self,
+        to: WorkerId,
+        via: Via,
+        priority: Priority,
+        mail: Mail,
+    ) -> Mail {
         match self.trace(|tracer, now| tracer.send(now, to, via, 0, priority)) {
             Some(id) => Mail::Traced(id, Box::new(mail)),
             None => mail,
@@ -146,7 +152,9 @@ impl Worker {
     #[cold]
     pub(super) fn end_task(&self, element: &Element) {
         self.end_stretch();
-        if self.charter.logs && let Some(span) = &element.extras().log {
+        if self.charter.logs
+            && let Some(span) = &element.extras().log
+        {
             span.with_subscriber(|(id, logs)| logs.exit(id));
         }
     }

@@ -121,7 +121,7 @@ impl Worker {
     pub(super) fn count_step(&self, element: &Element, phase: Phase) {
         let (shard, step) = (&element.site.shard, element.stepper().step());
         let (gate, stopped) = (&shard.gate, phase != Phase::Between);
-self.meters.steps.add(1);
+        self.meters.steps.add(1);
         if stopped {
             element.stepper().release();
             shard.running.add(-1);
@@ -206,7 +206,7 @@ self.meters.steps.add(1);
             pacer.stride = (pacer.stride / 2).max(SHORTEST_STRIDE);
         }
         let steps = floor.saturating_sub(pacer.floor);
-let strides = pacer.stride as f64 / steps.max(1) as f64;
+        let strides = pacer.stride as f64 / steps.max(1) as f64;
         pacer.patience = STALL.max(took.mul_f64(4.0 * strides));
         (pacer.floor, pacer.look) = (floor, now + pacer.patience);
         // The first wave of a run asks for one step only, to learn how long a step takes.
@@ -218,10 +218,10 @@ let strides = pacer.stride as f64 / steps.max(1) as f64;
         conductor.slowest_step =
             conductor.pacers.values().map(|pacer| pacer.floor).min().unwrap_or(floor);
         drop(conductor);
-if timed {
-self.tune(steps, took)?;
-}
- self.accept_question(Question::Pace { array, run, target, limit })
+        if timed {
+            self.tune(steps, took)?;
+        }
+        self.accept_question(Question::Pace { array, run, target, limit })
     }
 
     /// At the root: raises the limit of each array whose wave has stalled.

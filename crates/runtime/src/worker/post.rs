@@ -126,7 +126,7 @@ impl Worker {
         let home = shard.shape.home(target.ordinal, &self.roster);
         if self.siblings.contains(&home) {
             let mail = Mail::Call { target, priority, letter: smallbox!(letter) };
-self.hand(home, Some(Via::Call), priority, mail);
+            self.hand(home, Some(Via::Call), priority, mail);
         } else {
             let head = CallHead { origin: self.id, epoch: self.stamp(home, priority), priority };
             let mut parcel = Parcel::new();
@@ -170,7 +170,7 @@ self.hand(home, Some(Via::Call), priority, mail);
         let home = shard.shape.home(ordinal, &self.roster);
         if self.siblings.contains(&home) {
             let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) };
-self.hand(home, Some(Via::Input), priority, mail);
+            self.hand(home, Some(Via::Input), priority, mail);
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
             let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
@@ -189,7 +189,7 @@ self.hand(home, Some(Via::Input), priority, mail);
             self.hand(to, via, priority_of(lane), Mail::Note(Box::new(note)));
         } else {
             let parcel = Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?;
-self.transmit(to, via, lane, parcel);
+            self.transmit(to, via, lane, parcel);
         }
         self.sent.add(counted.into());
         Ok(())
@@ -250,7 +250,7 @@ self.transmit(to, via, lane, parcel);
 
     pub(super) fn accept_reply(&self, ticket: u64, ordinal: Ordinal, value: Parcel) -> Result<()> {
         self.trace_cause(|tracer| tracer.take(tracer.in_hand));
-let mut collectors = self.post.collectors.borrow_mut();
+        let mut collectors = self.post.collectors.borrow_mut();
         if let Some(collector) = collectors.get_mut(&ticket)
             && collector(ordinal, value)?
         {

@@ -16,9 +16,9 @@ use crate::reduce::{Fold, Partial};
 use crate::step::{Wait, WaitKey};
 use crate::watch::Tracer;
 use crate::{Error, Message, Op, Reduce, Result};
+use imbrex_core::Priority;
 use imbrex_core::wire::Parcel;
 use imbrex_net::Lane;
-use imbrex_core::Priority;
 use imbrex_trace::{Cause, MessageId, Via};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -139,7 +139,7 @@ impl Worker {
             let local = round.local.get_or_insert_with(|| Box::new(Partial::<T, O>::new()));
             let local = (&mut **local as &mut dyn Any).downcast_mut::<Partial<T, O>>();
             local.ok_or_else(two_types)?.add(member, share);
-round.messages.extend(self.trace_local(Via::Reduction, Priority::NORMAL));
+            round.messages.extend(self.trace_local(Via::Reduction, Priority::NORMAL));
             Ok(())
         })
     }
@@ -154,7 +154,7 @@ round.messages.extend(self.trace_local(Via::Reduction, Priority::NORMAL));
     ) -> Result<()> {
         self.add_to_round(id, tag, round, count, |round| {
             round.parts.extend(parts);
-round.messages.extend(self.in_hand());
+            round.messages.extend(self.in_hand());
             Ok(())
         })
     }
@@ -228,8 +228,8 @@ round.messages.extend(self.in_hand());
         self.stored.add(1);
         drop(channels);
         // Each reader takes the result for itself.
-self.trace_cause(|tracer| tracer.in_hand = None);
-for (element, callback) in waiting.unwrap_or_default() {
+        self.trace_cause(|tracer| tracer.in_hand = None);
+        for (element, callback) in waiting.unwrap_or_default() {
             match callback {
                 Some(callback) => self.guarded(&element, Entry::Reduced, || callback(self))?,
                 None => element.wake(WaitKey::reduction(id.name)),
@@ -254,7 +254,7 @@ for (element, callback) in waiting.unwrap_or_default() {
         }
         let value = outcome.value.as_ref().and_then(|value| value.downcast_ref::<T>()).cloned();
         self.trace_cause(|tracer| tracer.take(outcome.message));
-outcome.readers -= 1;
+        outcome.readers -= 1;
         while channel.results.front().is_some_and(|outcome| outcome.readers == 0) {
             channel.results.pop_front();
             channel.first += 1;

@@ -63,7 +63,7 @@ pub(crate) enum Order {
         array: Option<ArrayId>,
         run: u64,
     },
-        /// The code of the mode in which each rank's cores are to work together.
+    /// The code of the mode in which each rank's cores are to work together.
     Spread(u32),
     Stop,
 }
@@ -100,7 +100,7 @@ impl Tally {
         self.settling += other.settling;
         self.floor = self.floor.into_iter().chain(other.floor).min();
         self.findings.merge(other.findings);
-self.counters.add(other.counters);
+        self.counters.add(other.counters);
     }
 }
 
@@ -163,7 +163,7 @@ impl Worker {
         }
         match order {
             Order::Release(flow, counters) => self.conductor.borrow_mut().release(flow, counters),
-Order::Spread(mode) => self.adopt(mode),
+            Order::Spread(mode) => self.adopt(mode),
             Order::Raise { array, limit } => {
                 let shard = self.shard(array)?;
                 self.move_gate(&shard, shard.gate.target(), limit);
