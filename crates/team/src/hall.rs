@@ -25,8 +25,9 @@ use crate::work::Log;
 /// Few enough that busy teams seldom meet on a word, and enough that idle ones read few words.
 const OFFERS_PER_WORD: usize = 8;
 const FAN_OUT: usize = 2;
-/// A thread that may have work of its own takes no further chunk after this long.
-pub(crate) const VISIT: Duration = Duration::from_micros(50);
+/// A thread that may have work of its own takes no further chunk after this long. loom replays its
+/// runs, so they must not depend on the clock.
+pub(crate) const VISIT: Duration = Duration::from_micros(if cfg!(loom) { 0 } else { 50 });
 
 struct Desk {
     board: Arc<Board>,

@@ -18,6 +18,8 @@ struct Rank {
     guild: Guild,
     bells: Vec<Arc<Bell>>,
     origin: Instant,
+    /// How often each scheduler has been refused the token.
+    refusals: [AtomicUsize; 6],
 }
 
 impl Rank {
@@ -30,7 +32,7 @@ impl Rank {
             ((0..workers).map(|_| Arc::default()).collect(), Instant::now());
         let guild = Guild::new(&layout, bells.clone(), Some(origin));
         guild.set_mode(Mode::from_code(mode));
-        Rank { guild, bells, origin }
+        Rank { guild, bells, origin, refusals: Default::default() }
     }
 
     /// Gives each worker its number of turns, and has it help until all have had theirs.
@@ -48,6 +50,7 @@ impl Rank {
                     left.fetch_sub(1, Relaxed);
                     seat.leave(mine > 0);
                 } else {
+                    self.refusals[worker].fetch_add(usize::from(mine > 0), Relaxed);
                     seat.set_idle(true);
                     if !seat.help() {
                         self.bells[worker].sleep(None, || over() || seat.is_wanted());
@@ -174,12 +177,14 @@ fn each_site_learns_whether_its_loops_are_worth_offering() {
 #[test]
 fn a_group_takes_turns_and_nobody_is_passed_over() {
     let (inside, turns) = ([0, 0].map(AtomicUsize::new), Mutex::new(Vec::new()));
-    let all_asked = AtomicBool::new(false);
-    Rank::new(6, Spread::Auto, 3).run(&[20; 6], |worker, _| {
+    let rank = Rank::new(6, Spread::Auto, 3);
+    let queued = |group: usize| {
+        (0..3).filter(|&n: &usize| rank.refusals[group * 3 + n].load(Relaxed) > 0).count()
+    };
+    rank.run(&[20; 6], |worker, _| {
         assert_eq!(inside[worker / 3].fetch_add(1, Relaxed), 0);
-        if !all_asked.load(Relaxed) {
-            pause();
-            all_asked.store(true, Relaxed);
+        while queued(worker / 3) < 2 {
+            thread::yield_now();
         }
         thread::sleep(Duration::from_micros(200));
         turns.lock().unwrap().push(worker);
