@@ -98,7 +98,7 @@ pub struct Packet {
     pub worker: u32,
     /// Credit that the source hands back.
     pub credit: u32,
-    /// The contents of a [`Kind::Last`] or [`Kind::Bundle`] packet. At most [`BODY`] bytes.
+    /// A frame's body, a bundle or a receipt, and empty in other packets. At most [`BODY`] bytes.
     pub body: Bytes,
     /// The next stretch of the frame's buffers.
     pub piece: Option<Piece>,
@@ -117,8 +117,7 @@ pub enum Kind {
     LastOfBody,
     /// Holds small frames.
     Bundle,
-    /// Answers the oldest packet that asked. In place of a worker it has its source's
-    /// [`Link::lateness`], in microseconds.
+    /// Answers the oldest packet that asked.
     Receipt,
 }
 

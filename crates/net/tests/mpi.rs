@@ -173,20 +173,36 @@ fn ranks_of_a_node_take_turns_through_shared_memory() {
     under_mpirun("ranks_of_a_node_take_turns_through_shared_memory", &[(3, TCP)], 0, || {
         let (origin, world) = (Instant::now(), World::join(None, false, false).unwrap());
         let rank = world.rank();
-        // Each reading takes a second, so the link seems so slow that a turn lasts for minutes.
-        let readings = AtomicU64::new(0);
-        let clock: Clock = Arc::new(move || Time(readings.fetch_add(1_000_000_000, Relaxed)));
+        // Each poll takes a second and the receiver dawdles, so the link seems very slow.
+        const SECOND: u64 = 1_000_000_000;
+        let time = Arc::new(AtomicU64::new(0));
+        let shared = time.clone();
+        let clock: Clock = Arc::new(move || Time(shared.load(Relaxed)));
         let options = Options { clock, ..options(origin, Some("ranks-per-node=2")) };
         let mut end = world.endpoints(&options).remove(0);
-        let (bulk, word) = (frame(0, NORMAL, 8, &[8 * MIB]), frame(1, Lane::Control, 8, &[]));
-        if rank == 2 {
-            receive(&mut end, origin, 2);
-            (0..2).for_each(|to| end.send(to, word.clone(), Time(0)));
-            receive(&mut end, origin, 0);
-        } else {
-            end.send(2, bulk.clone(), Time(0));
-            receive(&mut end, origin, 1);
+        let await_frames = |end: &mut Endpoint, mut count: usize| {
+            while count > 0 || end.is_busy() {
+                assert!(origin.elapsed() < Duration::from_secs(100));
+                end.poll(Time(time.fetch_add(SECOND, Relaxed) + SECOND), &mut |_, _| count -= 1);
+                if rank == 2 {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+            }
+        };
+        let (bulk, word) = (frame(0, NORMAL, 8, &[16 * MIB]), frame(1, Lane::Control, 8, &[]));
+        for sender in [0, 0, 1, 1] {
+            if rank == 2 {
+                await_frames(&mut end, 1);
+                end.send(sender, word.clone(), Time(0));
+                await_frames(&mut end, 0);
+            } else if rank == sender {
+                end.send(2, bulk.clone(), Time(0));
+                await_frames(&mut end, 1);
+            }
+            world.min_max(0);
         }
+        // The ranks' clocks meet again, long after the last turn.
+        time.store(1_000_000_000 * SECOND, Relaxed);
         // The senders have measured the link. The second finds it taken.
         for sender in 0..2 {
             world.min_max(0);

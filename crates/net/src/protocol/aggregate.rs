@@ -24,7 +24,7 @@ use super::bundle::{LONGEST_HEADER, Record, SMALL, Way};
 use super::grid::DIRECT;
 use super::outgoing::Outgoing;
 use super::receive::Deliver;
-use super::{NEVER, Protocol};
+use super::{NEVER, NORMAL, Protocol};
 use crate::{Frame, Lane};
 use imbrex_core::{Bytes, Priority, Rank, Time};
 use std::time::Duration;
@@ -57,6 +57,13 @@ struct Open {
     bytes: Bytes,
     records: u32,
     debts: Vec<(Rank, u32)>,
+}
+
+impl Open {
+    #[inline]
+    fn fits(&self, body: &[u8]) -> bool {
+        self.bytes.len() + LONGEST_HEADER + body.len() <= FULL
+    }
 }
 
 /// What aggregation knows of a peer.
@@ -102,6 +109,25 @@ impl Protocol {
     #[inline]
     pub(crate) fn expect_reply(&mut self) {
         self.bundles.is_prompt |= self.bundles.open.is_empty();
+    }
+
+    /// The common case of a flood: copies a `NORMAL` frame into its destination's bundle, if that
+    /// is open and has room. Such a destination has been admitted, and is owed no fence.
+    #[inline(always)]
+    pub(super) fn join_burst(&mut self, to: Rank, frame: &Frame) -> bool {
+        let (peer, body) = (self.peers.get(to), &*frame.parcel.body);
+        let Some(place) = peer.hop.open else { return false };
+        let open = &mut self.bundles.open[place as usize];
+        let is_small = body.len() <= SMALL && frame.parcel.bulk.is_empty();
+        if !(is_small && frame.lane == NORMAL && open.fits(body) && !self.bundles.is_off) {
+            return false;
+        }
+        let (way, worker, priority) = (Way::Direct, frame.worker, Priority::NORMAL);
+        Record { way, worker, priority, body }.write(&mut open.bytes);
+        open.records += 1;
+        peer.sent.count_direct();
+        self.counters.bundled += 1;
+        true
     }
 
     #[inline]
@@ -177,9 +203,8 @@ impl Protocol {
 
     #[inline(always)]
     fn append(&mut self, hop: Rank, record: Record, now: Time) -> &mut Open {
-        let fits = |open: &Open| open.bytes.len() + LONGEST_HEADER + record.body.len() <= FULL;
         let place = match self.peers.get(hop).hop.open {
-            Some(place) if fits(&self.bundles.open[place as usize]) => place as usize,
+            Some(place) if self.bundles.open[place as usize].fits(record.body) => place as usize,
             _ => self.open_bundle(hop, now),
         };
         let open = &mut self.bundles.open[place];

@@ -50,8 +50,10 @@ use pace::Pace;
 use peers::Peers;
 use rustc_hash::FxHashMap;
 use std::mem::take;
+pub(crate) use turns::Board;
 use turns::Turns;
-pub(crate) use turns::{Board, Words};
+#[cfg(feature = "mpi")]
+pub(crate) use turns::Words;
 
 /// The credit that each rank starts with towards each other, in bytes.
 const WINDOW: u32 = 4 << 20;

@@ -6,7 +6,13 @@
 //!
 //! **The link stays full.** Credit comes back after a round trip, plus the time that the packet and
 //! its receipt wait for their ranks to poll. Both ranks report that lateness, and the limit covers
-//! all of it with a margin, plus two chunks. So ranks that compute commit more than ranks that spin.
+//! all of it with a margin, plus a chunk and a half. So ranks that compute commit more than ranks
+//! that spin.
+//!
+//! **Both ways.** On a real link a receipt queues behind the data going back. If both ranks send
+//! in bulk, short limits leave the link idle for part of each round, and slow the rank with the
+//! shorter one in proportion. So while receipts say that the peer is sending too, the limit is the
+//! whole window. Throughput comes first, and an urgent frame then waits longer.
 //!
 //! **The rate errs upwards,** which only lengthens the queue. A *run* is a stretch in which the
 //! sender always had more to send. A receipt shows how long the run's bytes took; taking off the
@@ -44,6 +50,7 @@ pub(super) struct Pace {
     /// Of both ranks together.
     lateness: Duration,
     chunk: u32,
+    is_two_way: bool,
     limit: u32,
     /// The position after the last packet that asked.
     asked: u32,
@@ -75,7 +82,7 @@ impl Pace {
             Speed::Unknown => (FIRST_RATE, None),
         };
         let (is_stated, lateness) = (round_trip.is_some(), FIRST_LATENESS);
-        let (chunk, limit, asked, marks, run, runs) = Default::default();
+        let (chunk, is_two_way, limit, asked, marks, run, runs) = Default::default();
         let mut pace = Self {
             is_stated,
             is_known: is_stated,
@@ -83,6 +90,7 @@ impl Pace {
             round_trip,
             lateness,
             chunk,
+            is_two_way,
             limit,
             asked,
             marks,
@@ -97,7 +105,8 @@ impl Pace {
         let bytes = |span: Duration| (self.rate * span.as_secs_f64()) as u32;
         self.chunk = 1 << bytes(CHUNK_TIME).clamp(SMALLEST_CHUNK, PIECE as u32).ilog2();
         let delay = self.round_trip.unwrap_or_default() * 3 / 2 + self.lateness * 2;
-        self.limit = bytes(delay).saturating_add(2 * self.chunk).min(WINDOW);
+        let needed = bytes(delay).saturating_add(self.chunk * 3 / 2);
+        self.limit = if self.is_two_way { WINDOW } else { needed.min(WINDOW) };
     }
 
     pub(super) fn chunk(&self) -> usize {
@@ -109,11 +118,19 @@ impl Pace {
         self.is_known.then_some(self.rate)
     }
 
-    /// For a measured link: its rate, and how many of `spent` bytes it has yet to send.
-    pub(super) fn measured(&self, spent: u32) -> Option<(f64, f64)> {
-        let rate = self.rate().filter(|_| !self.is_stated)?;
-        let gone = rate * (self.round_trip.unwrap_or_default() + self.lateness).as_secs_f64();
-        Some((rate, (f64::from(spent) - gone).max(0.0)))
+    pub(super) fn is_stated(&self) -> bool {
+        self.is_stated
+    }
+
+    /// How many of `spent` bytes the link has yet to send, at least.
+    pub(super) fn queued(&self, spent: u32) -> f64 {
+        let gone = self.rate * (self.round_trip.unwrap_or_default() + self.lateness).as_secs_f64();
+        (f64::from(spent) - gone).max(0.0)
+    }
+
+    /// Whether receipts may queue behind this rank's bulk. An emulated link lets them pass.
+    pub(super) fn delays_receipts(&self) -> bool {
+        !self.is_stated && !self.marks.is_empty()
     }
 
     /// Whether an ordinary packet may leave.
@@ -160,8 +177,8 @@ impl Pace {
         self.run = None;
     }
 
-    pub(super) fn read_receipt(&mut self, lateness: Duration, now: Time) {
-        self.lateness = lateness;
+    pub(super) fn read_receipt(&mut self, lateness: Duration, is_two_way: bool, now: Time) {
+        (self.lateness, self.is_two_way) = (lateness, is_two_way);
         match self.marks.pop_front().expect("a receipt answers a packet that asked") {
             Mark::Probe { sent } => {
                 self.round_trip = Some(self.round_trip.unwrap_or(Duration::MAX).min(now - sent));

@@ -1,10 +1,11 @@
 //! The receiving half of the protocol.
 
+use super::pace::Pace;
 use super::{Protocol, WINDOW, cost};
 use crate::link::{Class, Kind, Packet};
 use crate::{Frame, Lane};
 use imbrex_core::wire::Parcel;
-use imbrex_core::{Rank, Time};
+use imbrex_core::{Bytes, Rank, Time};
 use std::mem::take;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ impl Protocol {
     fn receive_any(&mut self, from: Rank, packet: &mut Packet, now: Time, deliver: Deliver) {
         let mut look = false;
         match packet.kind {
-            Kind::Receipt => look = self.read_receipt(from, packet.worker),
+            Kind::Receipt => look = self.read_receipt(from, packet),
             Kind::Bundle => {
                 // No credit for it may leave before it is known how much to withhold.
                 self.peers.get(from).owed -= cost(packet);
@@ -41,8 +42,7 @@ impl Protocol {
             _ => {}
         }
         if packet.asks {
-            let micros = u32::try_from(self.link.lateness().as_micros()).unwrap_or(u32::MAX);
-            self.emit(from, Packet::new(Kind::Receipt, Lane::Control, micros));
+            self.send_receipt(from);
         }
         if self.peers.get(from).has_backlog() {
             look |= self.serve(from);
@@ -60,18 +60,30 @@ impl Protocol {
         }
     }
 
+    /// Its body is this rank's lateness in microseconds. In place of a worker it has 1 if this rank
+    /// is sending in bulk too.
+    fn send_receipt(&mut self, to: Rank) {
+        let micros = u32::try_from(self.link.lateness().as_micros()).unwrap_or(u32::MAX);
+        let peer = self.peers.get(to);
+        let pace = peer.queue.as_ref().and_then(|queue| queue.pace.as_ref());
+        let two_way = u32::from(pace.is_some_and(Pace::delays_receipts));
+        let body = Bytes::copy_of(&micros.to_le_bytes());
+        self.emit(to, Packet { body, ..Packet::new(Kind::Receipt, Lane::Control, two_way) });
+    }
+
     /// Returns whether it may have changed whose turn it is.
-    fn read_receipt(&mut self, from: Rank, their_micros: u32) -> bool {
+    fn read_receipt(&mut self, from: Rank, receipt: &Packet) -> bool {
+        let micros = u32::from_le_bytes(*receipt.body.first_chunk().expect("a receipt has a body"));
         let (peer, now, mine) = (self.peers.get(from), (self.clock)(), self.link.lateness());
         let queue = peer.queue.as_mut().expect("only a queue asks for receipts");
         let pace = queue.pace.as_mut().expect("only a pace asks for receipts");
-        pace.read_receipt(mine + Duration::from_micros(their_micros.into()), now);
+        pace.read_receipt(mine + Duration::from_micros(micros.into()), receipt.worker == 1, now);
         peer.room = peer.room.min(pace.room(peer.credited, peer.spent));
         let Some(turns) = self.turns.as_mut().filter(|_| queue.takes_turns) else { return false };
         turns.learn_lateness(mine, now);
-        let Some((rate, unsent)) = pace.measured(peer.spent) else { return false };
+        let Some(rate) = pace.rate() else { return false };
         turns.learn_rate(from, rate);
-        turns.correct(from, unsent, now);
+        turns.correct(from, pace.queued(peer.spent), pace.is_stated(), now);
         true
     }
 

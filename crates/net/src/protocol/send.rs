@@ -72,6 +72,13 @@ impl Protocol {
 
     #[inline(never)]
     fn route(&mut self, to: Rank, frame: Frame, now: Time) {
+        if !self.join_burst(to, &frame) {
+            self.route_any(to, frame, now);
+        }
+    }
+
+    #[inline(never)]
+    fn route_any(&mut self, to: Rank, frame: Frame, now: Time) {
         match Class::of(frame.lane) {
             Class::Ordinary => self.send_ordinary(to, frame, now),
             Class::Urgent => self.send_alone(to, frame),

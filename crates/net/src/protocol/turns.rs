@@ -9,12 +9,13 @@
 //! a seat, peers go in the order that they joined. So senders that start in one order keep it.
 //!
 //! **The link does not idle.** That seat starts ahead of `ENDS` by as long as its polls have lately
-//! been late, so a rank that computes is never found asleep. And once `COVERED` has passed, any
-//! seat may start.
+//! been late, so a rank that computes is never found asleep. A waiting seat promises when it will
+//! look again, and is passed over if that is after `ENDS`. And once `COVERED` has passed, any seat
+//! may start.
 //!
 //! **Nobody holds the link.** `COVERED` passes by itself unless chunks keep coming. So a rank that
-//! is stuck, has ended or lacks credit delays the others only by what it has sent. A waiting seat
-//! promises when it will look again, and is passed over if it has not.
+//! is stuck, has ended or lacks credit delays the others only by what it has sent. A seat that
+//! breaks its promise is passed over.
 //!
 //! **No starvation.** Frames are finite, and a seat that has seen more turns go by than there are
 //! seats takes one regardless.
@@ -44,7 +45,7 @@ const LEAD: u64 = 20_000;
 const GRACE: u64 = 2_000;
 /// A waiting seat looks no more often than this just in case the forecast has changed.
 const GLANCE: u64 = 100_000;
-/// What a promise allows beyond the seat's known lateness.
+/// How long after its time a promise still counts.
 const PATIENCE: u64 = 1_000_000;
 /// What is left of the best rate each time that a peer shows less.
 const FADE: f64 = 0.9;
@@ -83,11 +84,13 @@ impl Board {
         self.all()[SEATS + self.seat].store(time, Relaxed);
     }
 
-    /// Whether a seat between the `last` and this one is waiting.
-    fn has_earlier(&self, last: u64, now: u64) -> bool {
+    /// Whether a seat between the `last` and this one is waiting, and will look by `ends`.
+    fn has_earlier(&self, last: u64, now: u64, ends: u64) -> bool {
         let seats = &self.all()[SEATS..];
         let round = (1..seats.len() + 1).map(|step| (last as u32 as usize + step) % seats.len());
-        round.take_while(|&seat| seat != self.seat).any(|seat| seats[seat].load(Relaxed) > now)
+        let in_time = now.saturating_sub(PATIENCE).max(1)..=ends;
+        let mut earlier = round.take_while(|&seat| seat != self.seat);
+        earlier.any(|seat| in_time.contains(&seats[seat].load(Relaxed)))
     }
 }
 
@@ -162,7 +165,7 @@ impl Turns {
         let [ends, covered, last] = [ENDS, COVERED, LAST].map(|word| words[word].load(Relaxed));
         let count = (last >> 32) as u32;
         let since = self.waiting.map_or(count, |waiting| waiting.since);
-        let is_next = !board.has_earlier(last, time);
+        let is_next = !board.has_earlier(last, time, ends);
         // A frame queues behind the last to the same peer in any case.
         let follows_on = last as u32 as usize == board.seat
             && self.latest.is_some_and(|(latest, _)| latest == peer);
@@ -173,7 +176,7 @@ impl Turns {
             let start = if is_next { covered.min(ends - lead) } else { covered };
             let left = start.saturating_sub(time).max(1);
             let pause = (left / 4).max(left.min(GLANCE));
-            board.promise(time + pause + 2 * lead + PATIENCE);
+            board.promise(time + pause + lead - LEAD);
             self.waiting = Some(Waiting { since, looked: now, due: Time(now.0 + pause) });
             return None;
         }
@@ -197,15 +200,19 @@ impl Turns {
         let _ = self.board.all()[COVERED].fetch_update(Relaxed, Relaxed, extend);
     }
 
-    /// Replaces the forecast, if the last turn is this peer's: the link still has `queued` bytes.
-    pub(super) fn correct(&mut self, peer: Rank, queued: f64, now: Time) {
+    /// Mends the forecast, if the last turn is this peer's: the link has at least `queued` bytes
+    /// left. A forecast at a stated rate can only be early, by leaving out other traffic.
+    pub(super) fn correct(&mut self, peer: Rank, queued: f64, is_stated: bool, now: Time) {
         let words = self.board.all();
         if let Some((_, unsent)) = self.latest.filter(|(latest, _)| *latest == peer)
             && words[LAST].load(Relaxed) as u32 as usize == self.board.seat
         {
             let covered = self.board.time(now).saturating_add(self.nanos(queued));
-            words[COVERED].store(covered, Relaxed);
-            words[ENDS].store(covered.saturating_add(self.nanos(unsent as f64)), Relaxed);
+            let ends = covered.saturating_add(self.nanos(unsent as f64));
+            for (word, time) in [(COVERED, covered), (ENDS, ends)] {
+                let least = if is_stated { words[word].load(Relaxed) } else { 0 };
+                words[word].store(time.max(least), Relaxed);
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ fn a_burst_leaves_by_size_age_or_flush_and_holds_nothing_urgent() {
     assert_eq!(packets(&job) - before, 3);
     job.flush(0);
     assert_eq!((job.ends[0][0].is_holding(), job.ends[0][0].idle()), (false, Idle::Rung));
-    assert_eq!((job.settle().len(), job.now()), (1000, 100 * US));
+    assert!(job.settle().iter().map(|arrival| arrival.time).eq([100 * US; 1000]));
 }
 
 #[test]
@@ -86,5 +86,6 @@ fn sixteen_thousand_ranks_run_on_one_thread() {
         job.send(0, from, frame(1, NORMAL, 8));
     }
     assert_eq!(job.settle().len(), 2 * RANKS as usize);
-    assert!(job.ends[0][0].counters().packets < 64 + 2 * 128 + 2);
+    // Each neighbour on the grid gets a lone frame and a bundle.
+    assert!(job.ends[0][0].counters().packets <= 64 + 2 * 2 * 128);
 }

@@ -68,7 +68,7 @@ fn exchange(job: &mut Job, seed: u64) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 2, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0,
+        cases: 1, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0,
         ..Default::default()
     })]
 

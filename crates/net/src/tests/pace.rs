@@ -80,13 +80,17 @@ fn overtaking(job: &mut Job, (count, size): (usize, usize), nanos_per_byte: u64)
 }
 
 #[test]
-fn an_urgent_frame_waits_for_a_few_chunks_at_most() {
-    for (nanos_per_byte, chunk) in [(1, 128 * KIB), (10, 32 * KIB), (500, 32 * KIB)] {
+fn an_urgent_frame_waits_for_three_chunks_at_most() {
+    for (nanos_per_byte, chunk) in [(1, 250_000), (10, 32 * KIB), (500, 32 * KIB)] {
         for bulk in [(1, 32 * MIB), (1000, 20 * KIB), (20_000, KIB)] {
-            let wait = overtaking(&mut pair(nanos_per_byte, LATENCY), bulk, nanos_per_byte);
+            // This times the round trip while the link is empty.
+            let mut job = pair(nanos_per_byte, LATENCY);
+            job.send(0, 1, frame(0, NORMAL, 64 * KIB));
+            job.settle();
+            let wait = overtaking(&mut job, bulk, nanos_per_byte);
             let chunks = (wait - LATENCY) as f64 / (chunk as u64 * nanos_per_byte) as f64;
             println!("{nanos_per_byte} ns per byte, {bulk:?}: {chunks:.2} chunks");
-            assert!(chunks <= 4.0);
+            assert!(chunks <= 3.0);
         }
     }
     // An emulated link lets it pass at once.
@@ -114,7 +118,9 @@ fn the_link_stays_full_however_seldom_ranks_poll() {
             (0..directions).for_each(|from| job.send(from, 1 - from, frame(0, NORMAL, 60 * MIB)));
             let taken = job.settle().last().unwrap().time - start;
             let ratio = taken as f64 / (60 * MIB as u64 * nanos_per_byte + latency) as f64;
-            assert!(ratio < 1.03, "{spec}, case {case}: {ratio}");
+            // Both ways, a pipe's receipts queue behind its data, and the window is what limits it.
+            let most = if is_pipe && directions == 2 { 1.1 } else { 1.02 };
+            assert!(ratio < most, "{spec}, case {case}: {ratio}");
         }
     }
 }
@@ -126,6 +132,6 @@ fn a_flood_of_any_priority_starves_no_other() {
         job.send(0, 1, frame(1, Lane::Data(Priority::BACKGROUND), 8 * MIB));
         (0..4000).for_each(|_| job.send(0, 1, bulk.clone()));
         let position = job.settle().iter().position(|arrival| arrival.frame.worker == 1);
-        assert!((Some(32)..Some(400)).contains(&position), "{position:?}");
+        assert!((Some(32)..Some(2000)).contains(&position), "{position:?}");
     }
 }

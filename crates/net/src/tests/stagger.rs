@@ -58,9 +58,17 @@ fn turns_bring_most_of_the_predicted_gain_and_cost_a_lone_sender_nothing() {
         // Together every frame takes as long as all four. In turns none delays another.
         let [together, in_turns] = [4, 1].map(|n| (LATENCY + n * send + compute) as f64);
         let ((off, _), (on, order)) = (run(false, 4), run(true, 4));
-        let (gain, loss) = ((off - on) / (together - in_turns), run(true, 1).0 / run(false, 1).0);
+        let (gain, loss) =
+            ((together - on) / (together - in_turns), run(true, 1).0 / run(false, 1).0);
         println!("{size} bytes, measured rate {is_hidden}: gain {gain:.3}, alone {loss:.4}");
-        assert!(off > 0.95 * together && gain >= 0.8 && loss <= 1.0001, "{off} {on}");
+        // Polls that are an eighth of a transfer apart blur a measured rate.
+        let least = if is_hidden && habit == Habit::Every(MS) { 0.7 } else { 0.8 };
+        assert!(gain >= least && loss <= 1.0001, "{on}");
+        // Ranks that poll out of phase drift part of the way into turns by themselves.
+        assert!(
+            off > if habit == Habit::Sleeps { 0.99 * together } else { 1.15 * on },
+            "{off} {on}"
+        );
         let settled = &order[order.len() / 2..];
         assert!(settled.iter().zip(&settled[4..]).all(|(a, b)| a == b), "{order:?}");
     }
