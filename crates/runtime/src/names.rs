@@ -5,8 +5,9 @@ use std::any::TypeId;
 use std::hash::BuildHasher;
 
 /// FNV-1a, which a `const` can compute and which is the same in every build.
-pub(crate) const fn name_id(name: &str) -> u64 {
-    let (bytes, mut i, mut hash) = (name.as_bytes(), 0, 0xcbf2_9ce4_8422_2325_u64);
+#[inline]
+pub(crate) const fn name_id(bytes: &[u8]) -> u64 {
+    let (mut i, mut hash) = (0, 0xcbf2_9ce4_8422_2325_u64);
     while i < bytes.len() {
         hash = (hash ^ bytes[i] as u64).wrapping_mul(0x100_0000_01b3);
         i += 1;

@@ -41,6 +41,8 @@ pub(crate) fn launch_on<T>(
     agree(&world, if lowest == highest { Ok(()) } else { Err(Error::usage(different)) })?;
 
     check_settings(&world, &settings)?;
+    let link = settings.link.iter().try_for_each(World::check_link);
+    agree(&world, link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}"))))?;
     let driven = fit_threads(&world, &mut settings);
     let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
 

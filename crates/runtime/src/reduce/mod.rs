@@ -37,7 +37,13 @@ impl<T, O> Copy for Reduce<T, O> {}
 impl<T, O: Op<T>> Reduce<T, O> {
     /// A reduction whose results go back to the actors that contribute.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, id: name_id(name), for_driver: false, subset: None, types: PhantomData }
+        Self {
+            name,
+            id: name_id(name.as_bytes()),
+            for_driver: false,
+            subset: None,
+            types: PhantomData,
+        }
     }
 
     /// A reduction whose results go to the driver.

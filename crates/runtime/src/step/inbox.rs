@@ -4,7 +4,7 @@ use super::keyed::Keyed;
 use super::{Label, Phase};
 use crate::names::type_tag;
 use crate::watch::Spot;
-use crate::worker::{Element, Typed, open_typed};
+use crate::worker::{Element, InputHead, Typed, open_typed};
 use crate::{Error, Message, Result};
 use imbrex_core::wire::Parcel;
 use std::marker::PhantomData;
@@ -40,6 +40,18 @@ pub(crate) enum Deposit {
         at: usize,
         tag: u32,
     },
+}
+
+impl Deposit {
+    fn name(&self) -> String {
+        let port = match self {
+            Self::Typed { port, .. } => port.as_bytes(),
+            Self::Encoded { parcel, .. } => {
+                InputHead::read(&parcel.body).map_or(&[][..], |(head, _)| head.port)
+            }
+        };
+        format!("input \"{}\"", String::from_utf8_lossy(port))
+    }
 }
 
 /// Why a step waits, for the report of a deadlock.
@@ -82,22 +94,13 @@ impl Element {
 
     #[cold]
     fn too_late(&self, key: WaitKey, deposit: &Deposit) -> Error {
-        let input = self.name_input(key, deposit);
+        let input = Self::name_input(key, deposit);
         let past = if key.step < self.stepper().step() { "ended that step" } else { "is done" };
         Error::new(format!("{input} was left unread: {} {past} before it came", self.site))
     }
 
-    fn name_input(&self, key: WaitKey, deposit: &Deposit) -> String {
-        format!("{} (slot {}) for step {}", self.name_port(key, deposit), key.slot, key.step)
-    }
-
-    fn name_port(&self, key: WaitKey, deposit: &Deposit) -> String {
-        match deposit {
-            Deposit::Typed { port, .. } => format!("input \"{port}\""),
-            Deposit::Encoded { .. } => {
-                format!("input \"{}\"", self.site.host().port_name(key.port))
-            }
-        }
+    fn name_input(key: WaitKey, deposit: &Deposit) -> String {
+        format!("{} (slot {}) for step {}", deposit.name(), key.slot, key.step)
     }
 
     /// Has `waker` woken when `key` is next signalled.
@@ -135,7 +138,7 @@ impl Element {
             None => Ok(()),
             Some((key, deposit)) => Err(Error::new(format!(
                 "{} was left unread; receive all that is sent for a step before it ends",
-                self.name_input(key, deposit)
+                Self::name_input(key, deposit)
             ))),
         }
     }
@@ -157,7 +160,7 @@ impl Element {
     /// What lies unread: each input's name, and which of its values.
     pub(crate) fn unread(&self) -> Vec<(String, String)> {
         let describe = |(key, deposit): (WaitKey, &Deposit)| {
-            (self.name_port(key, deposit), format!("slot {} of step {}", key.slot, key.step))
+            (deposit.name(), format!("slot {} of step {}", key.slot, key.step))
         };
         self.stepper().inbox.borrow().deposits.iter().map(describe).collect()
     }

@@ -35,11 +35,16 @@ impl<V> Keyed<V> {
 
     #[inline]
     pub(super) fn take(&mut self, key: WaitKey) -> Option<V> {
-        let matches = self.few.iter().enumerate().filter(|(_, entry)| entry.0 == key);
-        match matches.min_by_key(|(_, entry)| entry.1) {
-            Some((oldest, _)) => Some(self.few.swap_remove(oldest).2),
-            None if self.many.is_none() => None,
-            None => self.take_from_many(key),
+        let mut oldest = (u64::MAX, 0);
+        for (position, entry) in self.few.iter().enumerate() {
+            if entry.0 == key && entry.1 < oldest.0 {
+                oldest = (entry.1, position);
+            }
+        }
+        match oldest {
+            (u64::MAX, _) if self.many.is_none() => None,
+            (u64::MAX, _) => self.take_from_many(key),
+            (_, position) => Some(self.few.swap_remove(position).2),
         }
     }
 

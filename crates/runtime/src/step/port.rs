@@ -25,7 +25,7 @@ impl<T, S> Copy for Port<T, S> {}
 impl<T, S: Slot> Port<T, S> {
     /// A port. Its name tells it from the receiver's other ports, and appears in errors.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, id: name_id(name), types: PhantomData }
+        Self { name, id: name_id(name.as_bytes()), types: PhantomData }
     }
 
     #[inline]

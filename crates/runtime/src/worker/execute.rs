@@ -1,7 +1,7 @@
 //! A turn: running ready tasks.
 
 use super::broadcast::{Content, Delivery};
-use super::mail::CallHead;
+use super::head::CallHead;
 use super::ready::{Place, Task};
 use super::{Element, Worker, foreign_handle};
 use crate::array::ArrayId;

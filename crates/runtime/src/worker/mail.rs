@@ -1,19 +1,21 @@
 //! What workers send each other, and how a worker takes it in.
 
 use super::broadcast::Cast;
+use super::head::{CallHead, InputHead};
 use super::ready::Task;
 use super::reduction::ChannelId;
 use super::waves::{Order, Question, Tally, Topic};
 use super::{Inits, Worker};
 use crate::array::{ArrayId, Ordinal};
 use crate::letter::Target;
+use crate::names::name_id;
 use crate::roster::WorkerId;
 use crate::step::{Deposit, WaitKey};
 use crate::watch::Spot;
 use crate::{Error, Result};
 use crossbeam_queue::SegQueue;
 use imbrex_core::Priority;
-use imbrex_core::wire::{self, Parcel};
+use imbrex_core::wire::Parcel;
 use imbrex_team::Bell;
 use imbrex_trace::{MessageId, Via};
 use serde::{Deserialize, Serialize};
@@ -46,58 +48,13 @@ pub(crate) enum Mail {
         value: Typed,
     },
     Note(Box<Note>),
-    /// From another rank: a `Head`, and what it announces.
+    /// From another rank; see `head`.
     Frame(Parcel),
     Wake(ArrayId, Ordinal),
     /// From a thread outside the runtime.
     Errand(Errand),
     /// Mail of a traced job, with its id.
     Traced(MessageId, Box<Mail>),
-}
-
-/// A call from another rank starts with this byte, which no `Head` does.
-const CALL: u8 = 0xff;
-
-/// The start of a call from another rank. A `Target` and a letter follow. The first two have fixed
-/// widths, since decoding them would be a tenth of a small message's journey.
-pub(super) struct CallHead {
-    pub(super) origin: WorkerId,
-    pub(super) epoch: u64,
-    pub(super) priority: Priority,
-}
-
-impl CallHead {
-    pub(super) const LEN: usize = 21;
-
-    #[inline(always)]
-    pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
-        let mut bytes = [CALL; Self::LEN];
-        bytes[1..5].copy_from_slice(&self.origin.to_le_bytes());
-        bytes[5..13].copy_from_slice(&self.epoch.to_le_bytes());
-        bytes[13..].copy_from_slice(&self.priority.0.to_le_bytes());
-        bytes
-    }
-
-    #[inline(always)]
-    fn read(body: &[u8]) -> Option<Self> {
-        let (origin, rest) = body.strip_prefix(&[CALL])?.split_first_chunk()?;
-        let (epoch, rest) = rest.split_first_chunk()?;
-        let priority = Priority(i64::from_le_bytes(*rest.first_chunk()?));
-        Some(Self {
-            origin: u32::from_le_bytes(*origin),
-            epoch: u64::from_le_bytes(*epoch),
-            priority,
-        })
-    }
-}
-
-/// The start of any other frame.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Head<'a> {
-    /// The value follows.
-    Deposit { array: ArrayId, ordinal: Ordinal, step: u64, port: &'a str, slot: u64, tag: u32 },
-    /// A `Note` follows.
-    Note,
 }
 
 /// Every message that is not a call or a deposit.
@@ -238,16 +195,16 @@ impl Worker {
 
     #[inline(never)]
     fn accept_other_frame(&self, parcel: Parcel) -> Result<()> {
-        let mut at = 0;
-        match wire::read(&parcel.body, &mut at).map_err(Error::wire::<Head>)? {
-            Head::Deposit { .. } if self.ending.get() => Ok(()),
-            Head::Deposit { array, ordinal, step, port, slot, tag } => {
-                self.received.add(1);
-                let key = WaitKey { step, port: self.learn_port(port), slot };
-                self.addressee(array, ordinal)?.receive(key, Deposit::Encoded { parcel, at, tag })
-            }
-            Head::Note => self.accept_note(parcel.open(at).map_err(Error::wire::<Note>)?),
+        let Some((head, at)) = InputHead::read(&parcel.body) else {
+            return self.accept_note(parcel.open(1).map_err(Error::wire::<Note>)?);
+        };
+        if self.ending.get() {
+            return Ok(());
         }
+        self.received.add(1);
+        let InputHead { array, ordinal, step, slot, tag, port } = head;
+        let key = WaitKey { step, port: name_id(port), slot };
+        self.addressee(array, ordinal)?.receive(key, Deposit::Encoded { parcel, at, tag })
     }
 
     pub(super) fn accept_note(&self, note: Note) -> Result<()> {

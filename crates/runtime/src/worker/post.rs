@@ -1,11 +1,12 @@
 //! Sending: by ownership to this rank, and encoded to the others.
 
-use super::mail::{CallHead, Head, Note};
+use super::head::{CallHead, InputHead, NOTE};
+use super::mail::Note;
 use super::ready::Task;
 use super::{Count, Element, Mail, Shard, Worker, foreign_handle};
 use crate::array::Ordinal;
 use crate::letter::{Letter, Target, Ticket, Tray};
-use crate::names::{name_id, type_tag};
+use crate::names::type_tag;
 use crate::roster::WorkerId;
 use crate::step::{Deposit, Label};
 use crate::{Actor, Addr, Error, Message, Result};
@@ -29,8 +30,6 @@ pub(super) struct Post {
     outbox: RefCell<Vec<(Rank, Frame)>>,
     collectors: RefCell<FxHashMap<u64, Collector>>,
     tickets: Count,
-    /// The names of ports that other ranks have sent to, for errors.
-    port_names: RefCell<FxHashMap<u64, Box<str>>>,
 }
 
 impl Post {
@@ -174,8 +173,9 @@ impl Worker {
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
             let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
-            let head = Head::Deposit { array, ordinal, step, port, slot, tag };
-            let parcel = Parcel::of(&(head, &value)).map_err(Error::wire::<T>)?;
+            let head = InputHead { array, ordinal, step, slot, tag, port: port.as_bytes() };
+            let mut parcel = Parcel { body: head.to_body(), bulk: Vec::new() };
+            parcel.put(&value).map_err(Error::wire::<T>)?;
             self.transmit(home, Some(Via::Input), Lane::Data(priority), parcel);
         }
         self.sent.add(1);
@@ -188,7 +188,7 @@ impl Worker {
         if self.siblings.contains(&to) {
             self.hand(to, via, priority_of(lane), Mail::Note(Box::new(note)));
         } else {
-            let parcel = Parcel::of(&(Head::Note, note)).map_err(Error::wire::<Note>)?;
+            let parcel = Parcel::of(&(NOTE, note)).map_err(Error::wire::<Note>)?;
             self.transmit(to, via, lane, parcel);
         }
         self.sent.add(counted.into());
@@ -257,16 +257,5 @@ impl Worker {
             collectors.remove(&ticket);
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(super) fn learn_port(&self, name: &str) -> u64 {
-        let id = name_id(name);
-        self.post.port_names.borrow_mut().entry(id).or_insert_with(|| name.into());
-        id
-    }
-
-    pub(crate) fn port_name(&self, id: u64) -> Box<str> {
-        self.post.port_names.borrow().get(&id).cloned().unwrap_or_default()
     }
 }
