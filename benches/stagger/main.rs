@@ -70,11 +70,15 @@ impl Bench {
         self.steps.row([pairs.to_string()].into_iter().chain(times.map(|t| Unit::Seconds.show(t))));
 
         let gain = without.less(&with);
-        let predicted = gain.map(|_| last - alone.max(floor));
-        let source = if floor > alone { "predicted, to the floor" } else { "predicted" };
-        let t = Unit::Seconds.show(compute);
-        let name = format!("N = {pairs}, t = {t}, emulated link: gain in a step");
-        self.scores.ratio(&name, Unit::Seconds, &gain, (source, &predicted), Target::AtLeast(0.8));
+        let name = format!("N = {pairs}, t = {}, emulated link: gain in a step", Unit::Seconds.show(compute));
+        for (case, unstaggered) in [("worst", last), ("average", (alone + last) / 2.0)] {
+            let predicted = unstaggered - alone.max(floor);
+            let source = format!("predicted, {case} case");
+            if predicted > 0.0 {
+                let predicted = (&*source, &gain.map(|_| predicted));
+                self.scores.ratio(&name, Unit::Seconds, &gain, predicted, Target::AtLeast(0.8));
+            }
+        }
     }
 
     fn own_links(&mut self) {
@@ -127,7 +131,8 @@ fn main() {
              These are times of a step. Equation 4.2 is latency + M ÷ bandwidth + t. Equation 4.1 adds\n\
              α for each of the N − 1 messages ahead, where α is read not as latency but as the time for\n\
              which a message holds the link: M ÷ bandwidth = {hold}. No order of sending beats the floor\n\
-             of N × M ÷ bandwidth, so the predicted gain is 4.1 less the greater of 4.2 and the floor.\n",
+             of N × M ÷ bandwidth, so the predicted gain is 4.1 less the greater of 4.2 and the floor.\n\
+             That is the worst case. In the thesis's average case, half as many messages are ahead.\n",
             bench.steps
         ));
     }
