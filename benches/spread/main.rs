@@ -86,7 +86,7 @@ impl Bench {
     }
 
     fn sweep(&mut self, workload: Workload) {
-        let repeats = self.plan.repeats(5);
+        let repeats = self.plan.repeats(11);
         let settings = workload.hand_settings();
         let short = self.short_runs(workload, &settings, repeats);
         let rows = settings.iter().zip(&short);

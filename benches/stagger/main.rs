@@ -70,7 +70,10 @@ impl Bench {
         self.steps.row([pairs.to_string()].into_iter().chain(times.map(|t| Unit::Seconds.show(t))));
 
         let gain = without.less(&with);
-        let name = format!("N = {pairs}, t = {}, emulated link: gain in a step", Unit::Seconds.show(compute));
+        let name = format!(
+            "N = {pairs}, t = {}, emulated link: gain in a step",
+            Unit::Seconds.show(compute)
+        );
         for (case, unstaggered) in [("worst", last), ("average", (alone + last) / 2.0)] {
             let predicted = unstaggered - alone.max(floor);
             let source = format!("predicted, {case} case");

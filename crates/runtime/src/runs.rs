@@ -85,8 +85,13 @@ impl<A: Actor> Cx<A> {
             run.clear();
             sent
         };
+        // The commonest shape is tested for once, and not for each message.
+        let line = shard.shape.line_len() as u64;
         for (index, message) in messages {
-            let ordinal = shard.ordinal(index.into())?;
+            let ordinal = match index.into() {
+                Index { dims: 1, packed } if packed < line => packed as Ordinal,
+                index => shard.ordinal(index)?,
+            };
             let (owner, run) = &mut open[ordinal as usize & (places - 1)];
             if *owner != ordinal || run.len() == full {
                 send_run(&send, std::mem::replace(owner, ordinal), run)?;

@@ -127,6 +127,11 @@ impl Shape {
         )))
     }
 
+    /// How many indices are their own ordinals: all of a line's, and none of any other shape's.
+    pub(crate) fn line_len(&self) -> usize {
+        if let Extent::Grid { dims: 1, sizes, .. } = &self.extent { sizes[0] } else { 0 }
+    }
+
     #[inline(always)]
     pub(crate) fn ordinal(&self, index: Index) -> Option<Ordinal> {
         match &self.extent {

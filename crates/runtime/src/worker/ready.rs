@@ -10,7 +10,8 @@ use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
 
-/// After this many remote tasks in a row, a local one runs.
+/// After this many remote tasks in a row, the local calls that wait by then run, or one local step.
+/// Calls must catch up, since a remote task can make any number of them. Steps cannot pile up.
 const REMOTE_STREAK: u32 = 16;
 /// Priorities are overruled once in this many tasks, or in a queue's length if that is more.
 const PATIENCE: usize = 1024;
@@ -73,6 +74,8 @@ pub(super) struct Ready {
     local: VecDeque<Task>,
     remote: VecDeque<Task>,
     remote_streak: u32,
+    /// How many local tasks may yet run before the next remote one.
+    owed: usize,
     /// Tasks of any other priority.
     ranked: BinaryHeap<Ranked>,
     arrivals: u64,
@@ -115,14 +118,21 @@ impl Ready {
 
     #[inline]
     fn pop_normal(&mut self) -> Option<(Place, Task)> {
-        if self.remote.is_empty() || (self.remote_streak >= REMOTE_STREAK && !self.local.is_empty())
-        {
-            self.remote_streak = 0;
-            self.local.pop_front().map(|task| (Place::Local, task))
-        } else {
-            self.remote_streak = self.remote_streak.saturating_add(1);
-            self.remote.pop_front().map(|task| (Place::Remote, task))
+        if self.remote.is_empty() {
+            (self.remote_streak, self.owed) = (0, 0);
+            return self.local.pop_front().map(|task| (Place::Local, task));
         }
+        if self.remote_streak >= REMOTE_STREAK {
+            (self.remote_streak, self.owed) = (0, self.local.len());
+        }
+        if self.owed > 0
+            && let Some(task) = self.local.pop_front()
+        {
+            self.owed = if matches!(task, Task::Step(_)) { 0 } else { self.owed - 1 };
+            return Some((Place::Local, task));
+        }
+        self.remote_streak += 1;
+        self.remote.pop_front().map(|task| (Place::Remote, task))
     }
 
     fn pop_by_priority(&mut self) -> Option<(Place, Task)> {
@@ -180,6 +190,19 @@ mod tests {
             push(&mut ready, priority, remote, name);
         }
         assert_eq!(std::iter::from_fn(|| pop(&mut ready)).collect::<Vec<_>>(), [5, 3, 2, 1, 0, 4]);
+    }
+
+    #[test]
+    fn local_calls_keep_up_with_the_remote_tasks_that_make_them() {
+        let mut ready = Ready::default();
+        push(&mut ready, 0, true, 1);
+        for _ in 0..100_000 {
+            if pop(&mut ready) == Some(1) {
+                push(&mut ready, 0, true, 1);
+                (0..100).for_each(|_| push(&mut ready, 0, false, 0));
+            }
+            assert!(ready.len() <= 100 * REMOTE_STREAK as usize + 1);
+        }
     }
 
     #[test]
