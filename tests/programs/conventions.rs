@@ -7,6 +7,7 @@ const PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("hello", "--actors 3", &["ranks"]),
     ("jacobi", "--size 8 --blocks 2 --steps 3", &["steps", "seconds", "ranks", "workers"]),
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
+("race", "--fixed", &["count"]),
     #[cfg(feature = "mpi")]
     (
         "jacobi_mpi",

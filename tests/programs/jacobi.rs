@@ -55,6 +55,13 @@ fn every_policy_and_way_of_sharing_cores_gives_the_serial_checksum() {
 }
 
 #[test]
+fn the_simulator_gives_the_serial_checksum() {
+    for (seed, layout) in ["RANKS=1", "RANKS=5 WORKERS=2", "RANKS=144 SIM_FAULTS=slow-rank,stalled-link"].iter().enumerate() {
+        check(run("jacobi --blocks 12").with(&format!("SIM_SEED={seed} {layout}")), 50, 30, layout);
+    }
+}
+
+#[test]
 fn large_blocks_are_spread_without_changing_a_bit() {
     for layout in ["WORKERS=1 SPREAD=2", "WORKERS=1 SPREAD=3", "RANKS=2 WORKERS=1 SPREAD=4"] {
         check(run("jacobi --blocks 2").with(layout), 701, 6, layout);

@@ -14,6 +14,7 @@ mod driver;
 mod failures;
 mod faults;
 mod floods;
+mod live;
 #[cfg(target_os = "linux")]
 mod machine;
 mod mistakes;

@@ -25,7 +25,8 @@ pub enum Idle {
 }
 
 impl Idle {
-    pub(crate) fn at_most_until(self, due: Time) -> Self {
+    /// The same, but ending at `due` at the latest.
+pub fn at_most_until(self, due: Time) -> Self {
         match self {
             Self::Rung => Self::Until(due),
             Self::Until(time) => Self::Until(time.min(due)),
@@ -46,10 +47,11 @@ pub struct Counters {
 }
 
 impl Endpoint {
-    /// The endpoint of `rank`, over a link that joins `ranks` ranks. It takes no turns.
+    /// Puts something between the protocol and its link, as a simulator does.
     #[doc(hidden)]
-    pub fn over(link: Box<dyn Link>, rank: Rank, ranks: u32, options: &Options) -> Self {
-        Self::new(link, rank, ranks, options, None)
+    pub fn wrap_link(mut self, wrap: impl FnOnce(Box<dyn Link>) -> Box<dyn Link>) -> Self {
+        self.protocol.link = wrap(self.protocol.link);
+        self
     }
 
     pub(crate) fn new(

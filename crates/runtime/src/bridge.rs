@@ -79,6 +79,11 @@ impl<T> Drop for Task<T> {
 }
 
 impl<A: Actor> Cx<A> {
+    fn bridge(&self) -> Result<&TokioHandle> {
+        let bridge = self.host().charter.bridge.as_ref();
+        bridge.ok_or_else(|| crate::outside::not_simulated("a tokio future"))?.handle()
+    }
+
     /// Runs `future` on tokio and waits for it, while the worker runs other actors.
     ///
     /// Make tokio's timers and sockets inside it: `cx.tokio(async { sleep(time).await })`.
@@ -86,7 +91,7 @@ impl<A: Actor> Cx<A> {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        let mut task = Task(self.host().charter.bridge.handle()?.spawn(caught(future)));
+        let mut task = Task(self.bridge()?.spawn(caught(future)));
         self.outside(&mut task.0).await.map_err(Error::new)?
     }
 
@@ -95,8 +100,8 @@ impl<A: Actor> Cx<A> {
     where
         A: Handle<M>,
     {
-        let (sender, actor) = (self.sender(self.addr()), self.to_string());
-        self.host().note(self.host().charter.bridge.handle().map(|tokio| {
+        self.host().note(self.bridge().map(|tokio| {
+let (sender, actor) = (self.sender(self.addr()), self.to_string());
             tokio.spawn(async move {
                 // Either fails only if the job has ended, and then nobody is left to tell.
                 let _ = match caught(future).await {

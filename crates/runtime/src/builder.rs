@@ -76,6 +76,18 @@ impl Builder {
         self.set("IMBREX_TRACE_LIMIT", records)
     }
 
+    /// `IMBREX_SIM_SEED`: runs the job under the simulator, where this seed decides every delay
+    /// and every order. [`Seeds`](crate::Seeds) tries many.
+    pub fn sim_seed(self, seed: u64) -> Self {
+        self.set("IMBREX_SIM_SEED", seed)
+    }
+
+    /// `IMBREX_SIM_FAULTS`: any of `"slow-rank,stalled-link,dead-rank"`, under the simulator. The
+    /// seed picks the moment, and the ranks unless they are named as in `"stalled-link=0-3"`.
+    pub fn sim_faults(self, faults: &str) -> Self {
+        self.set("IMBREX_SIM_FAULTS", faults)
+    }
+
     /// `IMBREX_LINK`: slows the link between ranks, as in `"latency=50us,bandwidth=1GB/s"`.
     pub fn link(self, link: &str) -> Self {
         self.set("IMBREX_LINK", link)

@@ -5,9 +5,7 @@ use crate::letter::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
 use crate::shared::SharedValue;
 use crate::worker::{Definition, Goal, Inits, Settle, Worker};
 use crate::{
-    Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared,
-    Subset,
-};
+    Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared, Subset, panics };
 use imbrex_core::Priority;
 use imbrex_core::wire::Parcel;
 use imbrex_trace::Cause;
@@ -19,6 +17,7 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Runs a driver's worker while the driver waits.
 pub(crate) trait Engine {
@@ -27,6 +26,20 @@ pub(crate) trait Engine {
     fn run_until(&self, done: &mut dyn FnMut() -> bool) -> Result<()>;
     /// Whether the time loops have been started and not yet waited for.
     fn started(&self) -> &Cell<bool>;
+}
+
+/// Runs a driver's code to its end. Under `spmd`, it then waits for the others.
+pub(crate) fn conduct<T>(engine: &dyn Engine, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
+    let (runtime, worker) = (Runtime { engine, priority: Priority::NORMAL }, engine.worker());
+    let rank = |error: Error| error.within(format_args!("the driver on rank {}", worker.rank));
+    worker.begin_stretch(Cause::Driver, "driver");
+    let value = panics::catch(|| driver(&runtime))
+        .map_err(|error| if worker.charter.spmd { rank(error) } else { error })?;
+    if worker.charter.spmd {
+        runtime.collective("the end of its driver".into(), Goal::Define(Definition::Barrier))?;
+    }
+    worker.end_stretch();
+    Ok(value)
 }
 
 /// The driver's way to the job.
@@ -41,10 +54,6 @@ pub struct Runtime<'a> {
 }
 
 impl<'a> Runtime<'a> {
-    pub(crate) fn new(engine: &'a dyn Engine) -> Self {
-        Self { engine, priority: Priority::NORMAL }
-    }
-
     pub(crate) fn host(&self) -> &'a Worker {
         self.engine.worker()
     }
@@ -67,6 +76,11 @@ impl<'a> Runtime<'a> {
     /// The number of workers on this driver's rank.
     pub fn workers_per_rank(&self) -> usize {
         self.host().roster.workers_of(self.host().rank).len()
+    }
+
+    /// The time since the job started; see [`Site::now`](crate::Site::now).
+    pub fn now(&self) -> Duration {
+        self.host().elapsed()
     }
 
     /// The same runtime, sending at another priority.

@@ -42,13 +42,28 @@ impl Drop for Hold {
     }
 }
 
+pub(crate) fn not_simulated(what: &str) -> Error {
+    Error::usage(format!(
+        "{what} cannot be simulated, since no seed decides when another thread acts; unset \
+         IMBREX_SIM_SEED, or stand in for it with an actor and a timer"
+    ))
+}
+
+impl Worker {
+    /// Counts something outside the runtime that may yet make work here.
+    fn expect_outside(&self, what: &str) -> Result<()> {
+        self.outside.add(1);
+        if self.charter.simulated { Err(not_simulated(what)) } else { Ok(()) }
+    }
+}
+
 fn ended() -> Error {
     Error::new("the runtime has ended")
 }
 
 impl<A: Actor> Sender<A> {
     fn new(worker: &Worker, to: Addr<A>) -> Self {
-        worker.outside.add(1);
+        worker.note(worker.expect_outside("a `Sender`"));
         Self { to, hold: Arc::new(Hold(worker.mailbox.clone())) }
     }
 
@@ -109,8 +124,12 @@ impl<A: Actor> Cx<A> {
                 self.0.host().outside.add(-1);
             }
         }
-        self.host().outside.add(1);
-        let _pending = Pending(self);
+        let (allowed, _pending) = (self.host().expect_outside("`cx.outside`"), Pending(self));
+        if allowed.is_err() {
+            // The error ends the job when this step gives way.
+            self.host().note(allowed);
+            return std::future::pending().await;
+        }
         future.await
     }
 }

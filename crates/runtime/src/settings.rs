@@ -1,5 +1,6 @@
 //! The `IMBREX_*` settings.
 
+use crate::sim::Faults;
 use crate::{Error, Result};
 use imbrex_net::LinkSpec;
 use imbrex_team::Spread;
@@ -8,8 +9,8 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-/// The most in-process ranks, each of which has threads of its own.
-const MOST_RANKS: u64 = 1024;
+/// The most simulated ranks.
+const MOST_RANKS: u64 = 1 << 16;
 const MOST_THREADS: u64 = 4096;
 const MOST_COMM_THREADS: u64 = 64;
 /// Tasks and messages are numbered in 32 bits.
@@ -49,6 +50,9 @@ pub(crate) struct Settings {
     pub(crate) mailbox_limit: u64,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) trace_limit: usize,
+pub(crate) seed: Option<u64>,
+pub(crate) seed_is_from_environment: bool,
+pub(crate) faults: Faults,
 }
 
 impl Default for Settings {
@@ -64,6 +68,9 @@ impl Default for Settings {
             mailbox_limit: 1 << 25,
             trace: None,
             trace_limit: 1_000_000,
+seed: None,
+seed_is_from_environment: false,
+faults: Faults::default(),
         }
     }
 }
@@ -83,6 +90,11 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_POLICY", |s, text| policy(text).map(|policy| s.policy = policy)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
     ("IMBREX_MAILBOX_LIMIT", |s, text| count(text, u64::MAX).map(|n| s.mailbox_limit = n)),
+    ("IMBREX_SIM_SEED", |s, text| {
+        let is_none = text.eq_ignore_ascii_case("none");
+        (!is_none).then(|| number(text, 0..=u64::MAX)).transpose().map(|seed| s.seed = seed)
+    }),
+    ("IMBREX_SIM_FAULTS", |s, text| text.parse().map(|faults| s.faults = faults)),
     (TRACE, |s, text| {
         s.trace = (!text.is_empty() && !text.eq_ignore_ascii_case("none")).then(|| text.into());
         Ok(())
@@ -91,6 +103,9 @@ const SETTINGS: &[(&str, Setter)] = &[
 ];
 
 impl Settings {
+/// The most in-process ranks that each have a thread of their own.
+pub(crate) const MOST_THREADED_RANKS: u32 = 1024;
+
     /// Applies what the builder was given, and then the environment. An empty value is no value.
     pub(crate) fn resolve(
         given: &[(&'static str, OsString)],
@@ -115,7 +130,23 @@ impl Settings {
                 .set(name, value)
                 .map_err(|why| Error::usage(format!("{name}={}: {why}", value.display())))?;
         }
-        Ok(settings)
+        settings.seed_is_from_environment = environment.iter().any(|(name, _)| name == "IMBREX_SIM_SEED");
+        settings.check().map(|()| settings).map_err(Error::usage)
+    }
+
+    /// Checks the settings against each other.
+    fn check(&self) -> Result<(), String> {
+        let (ranks, most) = (self.ranks, Self::MOST_THREADED_RANKS);
+        match self.seed {
+            None if ranks > most => Err(format!(
+                "IMBREX_RANKS={ranks}: one process runs from 1 to {most} ranks; set IMBREX_SIM_SEED \
+                 to simulate more"
+            )),
+            None if self.faults != Faults::default() => {
+                Err("IMBREX_SIM_FAULTS needs the simulator; set IMBREX_SIM_SEED too".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn set(&mut self, name: &str, value: &OsStr) -> Result<(), String> {
@@ -141,7 +172,7 @@ impl Settings {
     }
 }
 
-fn suggest(wrong: &str, right: &[&str]) -> String {
+pub(crate) fn suggest(wrong: &str, right: &[&str]) -> String {
     let distance =
         |name: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
     let nearest = right.iter().min_by_key(distance).unwrap_or(&"");

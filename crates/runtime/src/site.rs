@@ -7,6 +7,7 @@ use imbrex_team::Team;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// An actor's place in its array and in the job, and what it can use there.
 ///
@@ -64,6 +65,12 @@ impl Site {
     /// The number of workers in the job.
     pub fn workers(&self) -> usize {
         self.host().roster.workers() as usize
+    }
+
+    /// The time since the job started on this rank, by the clock that timers follow. Under the
+    /// simulator it is virtual, and replays with the seed; `Instant` does not.
+    pub fn now(&self) -> Duration {
+        self.host().elapsed()
     }
 
     /// The cores that this actor's worker can spread a loop over.

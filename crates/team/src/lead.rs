@@ -8,7 +8,8 @@ use crate::crew::Crew;
 use crate::error::TeamError;
 use crate::guild::Guild;
 use crate::host::Host;
-use crate::machine::binding;
+use crate::machine::{Cpu, Machine, binding};
+use crate::{Layout, Spread, Wish};
 use crate::team::Team;
 
 /// A chunk may run on any member, so helpers get the stack that a main thread usually has.
@@ -91,6 +92,19 @@ pub fn lead<R>(
         (Err(panic), _) | (_, Some(panic)) => resume_unwind(panic),
         (Ok(result), None) => Ok(result),
     }
+}
+
+/// Like [`lead`], for a team of one that is the same on every machine, and is not pinned.
+///
+/// # Errors
+///
+/// The caller belongs to a rayon pool.
+pub fn alone<R>(body: impl FnOnce(Team) -> R) -> Result<R, TeamError> {
+    let (online, allowed) = (vec![Cpu::plain(0)], vec![0]);
+    let machine = Machine { online, allowed, cpuset: None, quota: None, can_pin: false };
+    let wish = Wish { workers: Some(1), spread: Spread::Fixed(1), reserved: 0 };
+    let layout = Layout::plan(&machine, &[machine.allowed()], 0, wish)?;
+    lead(&Guild::new(&layout, vec![Arc::default()], None), 0, || (), body)
 }
 
 struct Disband(Team);

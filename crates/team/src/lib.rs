@@ -50,7 +50,7 @@ pub use chunks::Chunks;
 pub use error::TeamError;
 pub use guild::Guild;
 pub use layout::{Layout, Spread, Wish};
-pub use lead::lead;
+pub use lead::{alone, lead};
 pub use machine::{Cpu, Machine};
 pub use mode::Mode;
 pub use seat::Seat;

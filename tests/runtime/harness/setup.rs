@@ -13,12 +13,13 @@ const POLICIES: &[&str] = &["remote-first,stagger,aggregate", "none", "stagger,a
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Host {
     InProcess,
-    Emulated,
+        Emulated,
+    Simulated,
     Mpi,
 }
 
 impl Host {
-    pub(crate) const LOCAL: &[Self] = &[Self::InProcess, Self::Emulated];
+    pub(crate) const LOCAL: &[Self] = &[Self::InProcess, Self::Emulated, Self::Simulated];
 }
 
 /// One way to run a job.
@@ -75,7 +76,11 @@ impl Setup {
             Host::Emulated => {
                 builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s,ranks-per-node=2")
             }
-            Host::Mpi => builder,
+            Host::Simulated => {
+let seed = (self.ranks * 7 + self.workers * 3 + self.comm_threads) as u64;
+builder.ranks(self.ranks).sim_seed(seed)
+}
+Host::Mpi => builder,
         }
     }
 

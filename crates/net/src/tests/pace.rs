@@ -59,7 +59,7 @@ fn pair(nanos_per_byte: u64, latency: u64) -> Job {
         let (time, rung, ways) = (job.time.clone(), job.rung.clone(), ways.clone());
         let pipe =
             Pipe { rank, nanos_per_byte, latency, time, rung, ways, lateness: Peak::default() };
-        job.ends[rank as usize][0] = Endpoint::over(Box::new(pipe), rank, 2, &job.options);
+        job.ends[rank as usize][0] = Endpoint::new(Box::new(pipe), rank, 2, &job.options, None);
     }
     job
 }

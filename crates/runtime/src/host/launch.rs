@@ -21,6 +21,12 @@ pub(crate) fn launch<T>(
 ) -> Result<Option<T>> {
     let spmd = matches!(drivers, Drivers::Each(_));
     let launcher = imbrex_net::launcher();
+    if let Some(seed) = program.as_ref().ok().and_then(|program| program.settings.seed) {
+        refuse_copies(
+            "IMBREX_SIM_SEED simulates all ranks in one process; run it alone, with IMBREX_RANKS",
+        )?;
+        return crate::sim::launch(seed, program?, drivers, driver);
+    }
     #[cfg(feature = "mpi")]
     if launcher.is_some() {
         return super::mpi::launch_on(None, program, spmd, driver);

@@ -8,6 +8,7 @@
 //! | `hub`, `plane` | what the threads of a rank share: the mailboxes and the links |
 //! | `pump`, `comm`, `patience` | the loops of a worker and a communication thread, and how they wait |
 //! | `progress` | keeps the link moving while every worker is busy |
+//! | `signal` | prints the state of a live job |
 //! | `survey` | says what a job would get, without starting one |
 //! | `trace_file`, `clocks` | write the trace, on one clock |
 
@@ -24,6 +25,8 @@ mod plane;
 mod program;
 mod progress;
 mod pump;
+#[cfg_attr(not(unix), path = "no_signal.rs")]
+mod signal;
 mod survey;
 mod threads;
 mod trace_file;
@@ -33,7 +36,9 @@ pub(crate) use launch::launch;
 pub(crate) use mpi::launch_on;
 pub(crate) use program::Program;
 pub use survey::Survey;
-pub(crate) use threads::Drivers;
+pub(crate) use signal::Flag;
+pub(crate) use threads::{Drivers, STACK};
+pub(crate) use trace_file::TraceFile;
 
 use imbrex_core::Time;
 use std::io::Write;
@@ -46,7 +51,7 @@ pub(crate) fn say(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-fn has_subscriber() -> bool {
+pub(crate) fn has_subscriber() -> bool {
     tracing::dispatcher::get_default(|logs| !logs.is::<NoSubscriber>())
 }
 

@@ -27,6 +27,12 @@ pub(crate) fn launch_on<T>(
     spmd: bool,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {
+    let program = program.and_then(|program| match program.settings.seed {
+        Some(_) => Err(Error::usage(
+            "a job on the caller's communicator cannot be simulated; unset IMBREX_SIM_SEED, or use `spmd`",
+        )),
+        None => Ok(program),
+    });
     let many = program.as_ref().is_ok_and(|program| program.settings.comm_threads > 1);
     let world = World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
     let (rank, ranks) = (world.rank(), world.ranks());

@@ -40,7 +40,7 @@ impl Settings {
         (0..masks.len()).map(|rank| self.plan(machine, &masks, rank)).collect()
     }
 
-    pub(super) fn net(&self, clock: Clock) -> Options {
+    pub(crate) fn net(&self, clock: Clock) -> Options {
         Options {
             clock,
             link: self.link.clone(),
@@ -91,16 +91,10 @@ impl Premises {
         spmd: bool,
     ) -> Charter {
         Charter {
-            registry,
-            roster: Arc::new(roster),
-            policy: settings.policy,
-            mailbox_limit: settings.mailbox_limit,
-            trace_limit: settings.trace.as_ref().map(|_| settings.trace_limit),
-            logs: super::has_subscriber(),
             modes: self.guild.modes().to_vec(),
-            spmd,
             #[cfg(feature = "tokio")]
-            bridge: crate::bridge::Bridge::new(&self.layout),
+            bridge: Some(crate::bridge::Bridge::new(&self.layout)),
+            ..Charter::new(registry, settings, roster, spmd)
         }
     }
 

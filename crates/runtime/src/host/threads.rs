@@ -2,17 +2,18 @@
 
 use super::hub::{Driven, Hub};
 use super::pump::Pump;
+use super::signal::Listener;
 use super::{comm, progress, warn};
-use crate::driver::Engine;
-use crate::worker::{Charter, Definition, Goal};
+use crate::driver::{Engine, conduct};
+use crate::worker::Charter;
 use crate::{Error, Result, Runtime, panics};
-use imbrex_trace::{Cause, Track};
+use imbrex_trace::Track;
 use std::sync::{Arc, Once};
 use std::thread;
 use tracing::dispatcher::{self, Dispatch};
 
 /// The stack of a worker is as large as a main thread's usually is.
-const STACK: usize = 8 << 20;
+pub(crate) const STACK: usize = 8 << 20;
 
 type SharedDriver<'a> = &'a (dyn Fn(&Runtime) -> Result<()> + Sync);
 
@@ -75,12 +76,14 @@ pub(super) fn run<T>(
                 helpers.extend(helper.map_err(no_thread));
             }
         }
-        let value = work(first, 0, charter, (charter.spmd || first.rank == 0).then_some(driver));
+        let listener = Listener::start(scope, hubs);
+let value = work(first, 0, charter, (charter.spmd || first.rank == 0).then_some(driver));
         job.leave(1 + missing);
         // Panics are caught inside the threads. Joining them by hand waits until they are gone.
         workers.into_iter().for_each(|worker| _ = worker.join());
         job.halt();
-        helpers.iter().for_each(|helper| helper.thread().unpark());
+        drop(listener);
+helpers.iter().for_each(|helper| helper.thread().unpark());
         helpers.into_iter().for_each(|helper| _ = helper.join());
         value
     });
@@ -109,16 +112,10 @@ fn work<T>(
                 None => pump.serve().map(|()| None),
             });
             let value = value.map_err(fail).ok().flatten();
-            pump.worker().drop_actors().unwrap_or_else(fail);
-            if let Some(track) = pump.worker().take_track() {
-                let cores = hub.layout.spread() as u32;
-                hub.job.keep(Track { core: position * cores, cores, ..track });
-            }
-            let freed = panics::catch(|| {
-                pump.worker().shut_down();
-                Ok(())
-            });
-            freed.unwrap_or_else(|error| fail(error.within("dropping a message")));
+            let (track, freed) = pump.worker().retire();
+            freed.unwrap_or_else(fail);
+            let cores = hub.layout.spread() as u32;
+            track.into_iter().for_each(|track| hub.job.keep(Track { core: position * cores, cores, ..track }));
             value
         },
     );
@@ -127,16 +124,8 @@ fn work<T>(
 }
 
 fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
-    let (runtime, spmd) = (Runtime::new(pump), pump.worker().charter.spmd);
-    let rank = |error: Error| error.within(format_args!("the driver on rank {}", hub.rank));
-    pump.worker().begin_stretch(Cause::Driver, "driver");
-    let value = panics::catch(|| driver(&runtime))
-        .map_err(|error| if spmd { rank(error) } else { error })?;
-    if spmd {
-        runtime.collective("the end of its driver".into(), Goal::Define(Definition::Barrier))?;
-    }
-    pump.worker().end_stretch();
-    if !spmd && hub.job.abort.is_none() {
+    let (value, spmd) = (conduct(pump, driver)?, pump.worker().charter.spmd);
+if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
     } else if hub.rank == 0 {

@@ -8,14 +8,14 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-pub(super) struct TraceFile {
+pub(crate) struct TraceFile {
     path: PathBuf,
     file: File,
 }
 
 impl TraceFile {
     /// Opened before the job, so that a bad path costs no run. An earlier trace stays until `write`.
-    pub(super) fn open(settings: &Settings) -> Result<Option<Self>> {
+    pub(crate) fn open(settings: &Settings) -> Result<Option<Self>> {
         let open = |path: &Path| {
             let file = OpenOptions::new().write(true).create(true).truncate(false).open(path);
             let file = file.map_err(|cause| {
@@ -31,7 +31,7 @@ impl TraceFile {
 
     /// Writes the tracks, which come in order. It draws all of them even if writing fails, since
     /// other ranks wait to hand them over.
-    pub(super) fn write(
+    pub(crate) fn write(
         self,
         charter: &Charter,
         settings: &Settings,

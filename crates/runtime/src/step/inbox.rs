@@ -147,14 +147,14 @@ impl Element {
     pub(crate) fn lacks(&self) -> Vec<(String, String)> {
         let describe = |(key, (why, _)): (WaitKey, &(Wait, Option<Waker>))| match *why {
             Wait::Input { port, describe } => {
-                Some((format!("input \"{port}\""), format!("slot {}", describe(key.slot))))
+                (format!("input \"{port}\""), format!("slot {}", describe(key.slot)))
             }
             Wait::Reduction { name, round } => {
-                Some((format!("reduction \"{name}\""), format!("round {round}")))
+                (format!("reduction \"{name}\""), format!("round {round}"))
             }
-            Wait::Timer => None,
+            Wait::Timer => ("the end of a sleep".into(), String::new()),
         };
-        self.stepper().inbox.borrow().waits.iter().filter_map(describe).collect()
+        self.stepper().inbox.borrow().waits.iter().map(describe).collect()
     }
 
     /// What lies unread: each input's name, and which of its values.

@@ -13,13 +13,13 @@
 //! A broadcast to a subset goes straight to the members' workers, and is ordered like a call.
 //! Within a rank everything goes straight, so no rule is needed.
 
-use super::Worker;
+use super::{Shard, Worker};
 use super::mail::Note;
 use super::ready::Task;
-use crate::array::ArrayId;
+use crate::array::{ArrayId, Ordinal};
 use crate::letter::Letter;
 use crate::roster::WorkerId;
-use crate::{Actor, Error, Result, Subset};
+use crate::{Actor, Array, Error, Result, Subset};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Rank};
 use imbrex_net::Lane;
@@ -27,6 +27,9 @@ use imbrex_trace::{MessageId, Via};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// The most members of a broadcast that a shuffled job may call one by one.
+const MOST_SCATTERED: usize = 64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Cast {
@@ -103,6 +106,9 @@ impl Worker {
         let shard = self.shard(to.array)?;
         let route = shard.kind.route::<A, L>()?;
         let letter = Parcel::of(letter).map_err(Error::wire::<L>)?;
+        if self.shuffled && shard.group_len(to.id)? <= MOST_SCATTERED && self.ports.toss() {
+            return self.scatter::<A, L>(&shard, to, priority, &letter);
+        }
         let content = Content::Letter { array: to.array, subset: to.id, route, letter };
         if to.id == 0 {
             return self.cast_to_all(priority, content);
@@ -114,9 +120,27 @@ impl Worker {
             .try_for_each(|&home| self.cast_plain(home, priority, &content))
     }
 
+    /// Makes a broadcast as separate calls. A real one reaches a worker's members all at once, but
+    /// that is not promised.
+    #[cold]
+    fn scatter<A: Actor, L: Letter<A>>(
+        &self,
+        shard: &Shard,
+        to: Subset<A>,
+        priority: Priority,
+        letter: &Parcel,
+    ) -> Result<()> {
+        let members = shard.group(to.id)?.members.clone();
+        (0..shard.group_len(to.id)?).try_for_each(|member| {
+            let ordinal = members.as_ref().map_or(member as Ordinal, |members| members[member]);
+            let letter: L = letter.clone().open(0).map_err(Error::wire::<L>)?;
+            self.call(Array::<A>::new(to.array).at(shard.shape.index(ordinal)), priority, letter)
+        })
+    }
+
     fn cast_plain(&self, to: WorkerId, priority: Priority, content: &Content) -> Result<()> {
         let content = content.clone();
-        if to == self.id {
+        if to == self.id && !self.shuffled {
             let message = self.trace_local(Via::Call, priority);
             self.enqueue(priority, false, Delivery::task(content, message));
             return Ok(());

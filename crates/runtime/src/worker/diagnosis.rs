@@ -1,7 +1,12 @@
-//! Saying why a job cannot go on, in a few lines however many actors it has.
+//! Saying what a job waits for, in a few lines however many actors it has.
 
 use super::{Element, Worker};
-use crate::Error;
+use super::mail::Note;
+use super::waves::{Question, Topic};
+use crate::step::Phase;
+use crate::{Error, Result};
+use imbrex_net::Lane;
+use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,6 +14,8 @@ use std::fmt::Write;
 /// How many groups travel up the tree, and how many are printed.
 const KEPT: usize = 64;
 const SHOWN: usize = 8;
+/// Requests for the state within this time are taken for one.
+const ONE_SIGNAL: Duration = Duration::from_secs(1);
 
 /// What a group has in common: its place in the report, whose it is, and what is the matter.
 type Cause = (u8, String, String);
@@ -55,13 +62,14 @@ impl Findings {
         items.dedup_by(|a, b| a.0 == b.0);
         let (site, step) = (&element.site, element.stepper().step());
         for (name, detail) in items {
-            let cause = (order, format!("of \"{}\"", site.shard.name), format!("{verb} {name}"));
-            let first = (step, site.ordinal(), format!("{site} at step {step}, {detail}"));
+            let cause = (order, format!("of \"{}\"", site.shard.name), format!("{verb} {name}").trim_end().into());
+            let comma = if detail.is_empty() { "" } else { ", " };
+let first = (step, site.ordinal(), format!("{site} at step {step}{comma}{detail}"));
             self.add(cause, Group { count: 1, last_step: step, first });
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         other.0.into_iter().for_each(|(cause, group)| self.add(cause, group));
     }
 
@@ -87,6 +95,11 @@ impl Findings {
         text
     }
 
+    /// What a live job prints.
+    pub(crate) fn state(&self, whose: &str) -> String {
+        format!("state of {whose}:{}", self.lines())
+    }
+
     pub(super) fn deadlock(&self) -> Error {
         Error::new(format!(
             "deadlock: no actor can run and no message is on its way{}",
@@ -96,15 +109,27 @@ impl Findings {
 }
 
 impl Worker {
-    pub(super) fn findings(&self) -> Findings {
+    pub(crate) fn findings(&self) -> Findings {
         let mut findings = Findings::default();
         for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
             for element in shard.elements().iter() {
-                if element.is_in_step() {
+                let stepper = element.stepper();
+                let doing = match stepper.phase() {
+                    Phase::Done => Some("done"),
+                    Phase::Paused => Some("paused until the next run"),
+                    Phase::Held => Some("held back for running far ahead"),
+                    _ => stepper.queued.get().then_some("ready to run"),
+                };
+                if let Some(doing) = doing {
+                    findings.add_actor(4, element, doing, vec![Default::default()]);
+                } else {
                     let mut lacks = element.lacks();
                     if lacks.is_empty() {
-                        let fix = "which needs `cx.outside(…)` around it";
-                        lacks.push(("a future from outside imbrex".into(), fix.into()));
+                        let (what, fix) = match self.outside.get() {
+                            0 => ("a future from outside imbrex", "which needs `cx.outside(…)` around it"),
+                            _ => ("something outside imbrex", ""),
+                        };
+                        lacks.push((what.into(), fix.into()));
                     }
                     findings.add_actor(0, element, "waiting for", lacks);
                 }
@@ -124,6 +149,21 @@ impl Worker {
             );
         }
         findings
+    }
+
+    /// Has the root print the state of the whole job. A launcher signals every rank at once, so a
+    /// worker passes on only the first request in a while.
+    pub(crate) fn ask_for_state(&self) -> Result<()> {
+        let now = self.ports.now();
+        if self.asked_for_state.get().is_some_and(|then| now < then + ONE_SIGNAL) {
+            return Ok(());
+        }
+        self.asked_for_state.set(Some(now));
+        match self.parent {
+            Some(parent) => self.send_note(parent, Lane::Control, Note::AskForState),
+            None if self.waves.is_open(Topic::State) => Ok(()),
+            None => self.accept_question(Question::State),
+        }
     }
 
     #[cold]

@@ -67,7 +67,9 @@ pub(crate) enum Note {
     Reduced { channel: ChannelId, tag: u32, parts: Vec<Parcel> },
     Question(Question),
     Answer { from: WorkerId, topic: Topic, tally: Tally },
-    Order(Order),
+        Order(Order),
+    /// Goes up the tree, and has the root print the job's state.
+    AskForState,
 }
 
 impl Note {
@@ -76,7 +78,7 @@ impl Note {
         match self {
             Self::Cast(_) | Self::Reply { .. } | Self::Inits(_) => Some(Via::Call),
             Self::Shares { .. } | Self::Reduced { .. } => Some(Via::Reduction),
-            Self::Question(_) | Self::Answer { .. } | Self::Order(_) => None,
+            Self::Question(_) | Self::Answer { .. } | Self::Order(_) | Self::AskForState => None,
         }
     }
 
@@ -220,6 +222,7 @@ impl Worker {
             Note::Question(question) => self.accept_question(question),
             Note::Answer { from, topic, tally } => self.accept_answer(from, topic, tally),
             Note::Order(order) => self.accept_order(order),
+Note::AskForState => self.ask_for_state(),
         }
     }
 }

@@ -28,6 +28,7 @@ mod waves;
 
 pub(crate) use conductor::{Goal, Settle};
 pub(crate) use define::{Definition, Inits};
+pub(crate) use diagnosis::Findings;
 pub(crate) use element::Element;
 pub(crate) use head::InputHead;
 pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
@@ -36,14 +37,16 @@ pub use timers::Timer;
 
 use crate::registry::Registry;
 use crate::roster::{Roster, WorkerId};
-use crate::settings::Policy;
+use crate::array::{ArrayId, Ordinal};
+use crate::settings::{Policy, Settings};
 use crate::shared::SharedValue;
 use crate::watch::{Meters, Tracer};
 use crate::{Error, Message, Result, Shared, panics};
 use imbrex_core::wire::Parcel;
-use imbrex_core::{Rank, Time};
+use imbrex_core::{Priority, Rank, Time};
 use imbrex_net::Frame;
 use imbrex_team::{Mode, Team};
+use imbrex_trace::Track;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::any::{Any, TypeId};
@@ -51,6 +54,10 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
+
+/// A message's sender, which is an actor or else the driver, and its receiver.
+pub(crate) type Pair = (Option<(ArrayId, Ordinal)>, (ArrayId, Ordinal));
 
 /// All that a worker can do to the world.
 pub(crate) trait Ports {
@@ -62,6 +69,16 @@ pub(crate) trait Ports {
     fn packets(&self) -> u64;
     /// Changes how this rank's cores work together.
     fn set_mode(&self, mode: Mode);
+
+    // Only the simulator's ports are asked the rest.
+
+    /// Lets the time of one task pass.
+    fn spend(&self) {}
+    /// Says what the next `post` or `send` must keep its order with; see `Charter::shuffled`.
+    fn shuffle(&self, _to: WorkerId, _: Priority, _: Option<Pair>) {}
+    fn toss(&self) -> bool {
+        false
+    }
 }
 
 /// What every worker of a job agrees on.
@@ -78,8 +95,32 @@ pub(crate) struct Charter {
     pub(crate) modes: Vec<Mode>,
     /// Whether every leader has a driver, and not only the first.
     pub(crate) spmd: bool,
+    pub(crate) simulated: bool,
+    /// Whether every message goes through the ports, which may then reorder them.
+    pub(crate) shuffled: bool,
+    /// A simulated job has none.
     #[cfg(feature = "tokio")]
-    pub(crate) bridge: crate::bridge::Bridge,
+    pub(crate) bridge: Option<crate::bridge::Bridge>,
+}
+
+impl Charter {
+    /// With nothing that needs real cores.
+    pub(crate) fn new(registry: Registry, settings: &Settings, roster: Roster, spmd: bool) -> Self {
+        Self {
+            registry,
+            roster: Arc::new(roster),
+            policy: settings.policy,
+            mailbox_limit: settings.mailbox_limit,
+            trace_limit: settings.trace.as_ref().map(|_| settings.trace_limit),
+            logs: crate::host::has_subscriber(),
+            modes: Vec::new(),
+            spmd,
+            simulated: settings.seed.is_some(),
+            shuffled: false,
+            #[cfg(feature = "tokio")]
+            bridge: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -140,8 +181,13 @@ pub(crate) struct Worker {
 
     meters: Meters,
     tracer: Option<Box<RefCell<Tracer>>>,
-    /// Whether a trace or a log needs to know when tasks begin and end.
+    /// Whether a trace, a log or the simulator needs to know when tasks begin and end.
     watched: bool,
+    shuffled: bool,
+    /// The actor whose code is running, if the worker is watched.
+    running: Cell<Option<(ArrayId, Ordinal)>>,
+    /// When this worker last passed on a request for the job's state.
+    asked_for_state: Cell<Option<Time>>,
 
     /// Messages to and from other workers, for quiescence.
     sent: Count,
@@ -177,7 +223,10 @@ impl Worker {
             tuning: RefCell::new(tuning::Tuning::new(if id == 0 { &charter.modes } else { &[] })),
             meters: Meters::default(),
             tracer: charter.trace_limit.map(|limit| Box::new(Tracer::new(id, limit).into())),
-            watched: charter.trace_limit.is_some() || charter.logs,
+            watched: charter.trace_limit.is_some() || charter.logs || charter.simulated,
+shuffled: charter.shuffled,
+running: Cell::new(None),
+asked_for_state: Cell::new(None),
             charter,
             team,
             mailbox,
@@ -231,7 +280,7 @@ impl Worker {
     }
 
     /// Ends the actors' part in the job, and runs their destructors.
-    pub(crate) fn drop_actors(&self) -> Result<()> {
+    fn drop_actors(&self) -> Result<()> {
         self.ending.set(true);
         let dropped = panics::catch(|| {
             for shard in self.shards.borrow().iter() {
@@ -243,8 +292,18 @@ impl Worker {
         dropped.map_err(|error| error.within("dropping an actor"))
     }
 
-    /// Drops all that refers to the worker, which is not freed without this.
-    pub(crate) fn shut_down(&self) {
+    /// Drops the actors, and then all else that refers to the worker, which is not freed without
+    /// this. It returns what was traced.
+    pub(crate) fn retire(&self) -> (Option<Track>, Result<()>) {
+        let (dropped, track) = (self.drop_actors(), self.take_track());
+        let freed = panics::catch(|| {
+            self.shut_down();
+            Ok(())
+        });
+        (track, dropped.and(freed.map_err(|error| error.within("dropping a message"))))
+    }
+
+    fn shut_down(&self) {
         self.shards.take().iter().for_each(|shard| shard.clear());
         self.ready.take();
         self.casts.take();
@@ -267,7 +326,11 @@ impl Worker {
         self.noted.take().map_or(Ok(()), Err)
     }
 
-    fn is_leader(&self) -> bool {
+    pub(crate) fn elapsed(&self) -> Duration {
+self.ports.now() - Time(0)
+}
+
+fn is_leader(&self) -> bool {
         self.id == self.siblings.start
     }
 

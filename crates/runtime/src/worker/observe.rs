@@ -4,7 +4,7 @@
 
 use super::execute::Entry;
 use super::{Element, Mail, Worker};
-use crate::roster::WorkerId;
+use super::post::Waybill;
 use crate::watch::{Spot, Tracer};
 use crate::{Counters, Error, Result};
 use imbrex_core::wire::Parcel;
@@ -66,33 +66,26 @@ impl Worker {
 
     /// Wraps mail for a worker of this rank in its id.
     #[cold]
-    pub(super) fn label_mail(
-        &self,
-        to: WorkerId,
-        via: Via,
-        priority: Priority,
-        mail: Mail,
-    ) -> Mail {
-        match self.trace(|tracer, now| tracer.send(now, to, via, 0, priority)) {
+    pub(super) fn label_mail(&self, waybill: Waybill, mail: Mail) -> Mail {
+        match self.trace_send(waybill, 0) {
             Some(id) => Mail::Traced(id, Box::new(mail)),
             None => mail,
         }
     }
 
-    /// Ends a frame with its id. One with no `via` is the runtime's own, and is not recorded.
+    fn trace_send(&self, waybill: Waybill, bytes: u64) -> Option<MessageId> {
+        let via = waybill.via?;
+        self.trace(|tracer, now| tracer.send(now, waybill.to, via, bytes, waybill.priority()))
+    }
+
+    /// In a traced job, ends a frame with its id.
     #[cold]
-    pub(super) fn label_frame(
-        &self,
-        (to, rank): (WorkerId, Rank),
-        via: Option<Via>,
-        priority: Priority,
-        parcel: &mut Parcel,
-    ) {
-        let bytes = parcel.size() as u64;
-        let id = via.zip(self.tracer.as_ref()).and_then(|(via, tracer)| {
+    pub(super) fn label_frame(&self, waybill: Waybill, rank: Rank, parcel: &mut Parcel) {
+        let (Some(tracer), bytes) = (&self.tracer, parcel.size() as u64) else { return };
+        if waybill.via.is_some() {
             tracer.borrow_mut().count(rank, bytes);
-            self.trace(|tracer, now| tracer.send(now, to, via, bytes, priority))
-        });
+        }
+        let id = self.trace_send(waybill, bytes);
         let MessageId { worker, number } = id.unwrap_or(UNRECORDED);
         parcel.body.extend_from_slice([worker, number].map(u32::to_le_bytes).as_flattened());
     }
@@ -130,6 +123,7 @@ impl Worker {
     #[cold]
     pub(super) fn begin_task(&self, element: &Element, entry: Entry) {
         let site = &element.site;
+self.running.set(Some((site.shard.id, site.ordinal())));
         let cause = match entry {
             Entry::Call(_) | Entry::Reduced => Cause::Call,
             Entry::Step => Cause::Step,
@@ -151,7 +145,9 @@ impl Worker {
 
     #[cold]
     pub(super) fn end_task(&self, element: &Element) {
-        self.end_stretch();
+self.running.set(None);
+self.ports.spend();
+self.end_stretch();
         if self.charter.logs
             && let Some(span) = &element.extras().log
         {
@@ -188,7 +184,7 @@ impl Worker {
     }
 
     /// All that was recorded, if the job is traced. The host fills in the cores.
-    pub(crate) fn take_track(&self) -> Option<Track> {
+    pub(super) fn take_track(&self) -> Option<Track> {
         let tracer = self.tracer.as_ref()?.take();
         let shards = self.shards.borrow();
         let arrays = shards.iter().map(|shard| Residents {

@@ -4,7 +4,7 @@ use super::head::{CallHead, InputHead, NOTE};
 use super::mail::Note;
 use super::ready::Task;
 use super::{Count, Element, Mail, Shard, Worker, foreign_handle};
-use crate::array::Ordinal;
+use crate::array::{ArrayId, Ordinal};
 use crate::letter::{Letter, Target, Ticket, Tray};
 use crate::names::type_tag;
 use crate::roster::WorkerId;
@@ -39,11 +39,28 @@ impl Post {
     }
 }
 
-/// Control frames overtake all data.
-fn priority_of(lane: Lane) -> Priority {
-    match lane {
-        Lane::Control => Priority(i64::MIN),
-        Lane::Data(priority) => priority,
+/// Where a message goes, and what a trace or the simulator needs to know of it.
+#[derive(Clone, Copy)]
+pub(super) struct Waybill {
+    pub(super) to: WorkerId,
+    lane: Lane,
+    /// The runtime's own messages have none, and are not traced.
+    pub(super) via: Option<Via>,
+    actor: Option<(ArrayId, Ordinal)>,
+}
+
+impl Waybill {
+    #[inline(always)]
+    fn to_actor(to: WorkerId, actor: (ArrayId, Ordinal), via: Via, priority: Priority) -> Self {
+        Self { to, lane: Lane::Data(priority), via: Some(via), actor: Some(actor) }
+    }
+
+    /// Control frames overtake all data.
+    pub(super) fn priority(self) -> Priority {
+        match self.lane {
+            Lane::Control => Priority(i64::MIN),
+            Lane::Data(priority) => priority,
+        }
     }
 }
 
@@ -80,7 +97,7 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let target @ Target { route, .. } = Self::target_in::<A, L>(shard, to)?;
-        let Some(element) = shard.resident(target.ordinal) else {
+        let Some(element) = self.at_hand(shard, target.ordinal) else {
             return self.call_away(shard, target, priority, letter);
         };
         let tray: &dyn Any = &*shard.trays[route as usize];
@@ -97,12 +114,18 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let shard = self.shard(to.array)?;
-        let Some(element) = shard.resident(to.ordinal) else {
+        let Some(element) = self.at_hand(&shard, to.ordinal) else {
             return self.call_away(&shard, to, priority, letter);
         };
         let place = shard.trays[to.route as usize].put_typed(smallbox!(letter))?;
         self.enqueue_call(element, to.route, place, priority);
         Ok(())
+    }
+
+    /// The actor, if a message can go straight to it.
+    #[inline(always)]
+    fn at_hand(&self, shard: &Shard, ordinal: Ordinal) -> Option<Rc<Element>> {
+        if self.shuffled { None } else { shard.resident(ordinal) }
     }
 
     #[inline(always)]
@@ -123,16 +146,17 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let home = shard.shape.home(target.ordinal, &self.roster);
+let waybill = Waybill::to_actor(home, (target.array, target.ordinal), Via::Call, priority);
         if self.siblings.contains(&home) {
             let mail = Mail::Call { target, priority, letter: smallbox!(letter) };
-            self.hand(home, Some(Via::Call), priority, mail);
+            self.hand(waybill, mail);
         } else {
             let head = CallHead { origin: self.id, epoch: self.stamp(home, priority), priority };
             let mut parcel = Parcel::new();
             parcel.body.extend_from_slice(&head.to_bytes());
             parcel.body.extend_from_slice(target.to_bytes().as_flattened());
             parcel.put(&letter).map_err(Error::wire::<L>)?;
-            self.transmit(home, Some(Via::Call), Lane::Data(priority), parcel);
+            self.transmit(waybill, parcel);
         }
         // Only now, since a message that could not be encoded will never be received.
         self.sent.add(1);
@@ -160,23 +184,24 @@ impl Worker {
             return Err(shard.kind.lacks(".steps()"));
         }
         self.check_lead(from, shard, key.step);
-        if let Some(element) = shard.resident(ordinal) {
+        if let Some(element) = self.at_hand(shard, ordinal) {
             self.trace(|tracer, now| {
                 tracer.in_hand = Some(tracer.send(now, self.id, Via::Input, 0, priority));
             });
             return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
         }
         let home = shard.shape.home(ordinal, &self.roster);
+let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);
         if self.siblings.contains(&home) {
             let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) };
-            self.hand(home, Some(Via::Input), priority, mail);
+            self.hand(waybill, mail);
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
             let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
             let head = InputHead { array, ordinal, step, slot, tag, port: port.as_bytes() };
             let mut parcel = Parcel { body: head.to_body(), bulk: Vec::new() };
             parcel.put(&value).map_err(Error::wire::<T>)?;
-            self.transmit(home, Some(Via::Input), Lane::Data(priority), parcel);
+            self.transmit(waybill, parcel);
         }
         self.sent.add(1);
         Ok(())
@@ -184,39 +209,49 @@ impl Worker {
 
     /// Sends a note to any worker, this one included. It is never taken in before this returns.
     pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
-        let (counted, via) = (note.is_counted(), note.via());
+        let (counted, waybill) = (note.is_counted(), Waybill { to, lane, via: note.via(), actor: None });
         if self.siblings.contains(&to) {
-            self.hand(to, via, priority_of(lane), Mail::Note(Box::new(note)));
+            self.hand(waybill, Mail::Note(Box::new(note)));
         } else {
             let parcel = Parcel::of(&(NOTE, note)).map_err(Error::wire::<Note>)?;
-            self.transmit(to, via, lane, parcel);
+            self.transmit(waybill, parcel);
         }
         self.sent.add(counted.into());
         Ok(())
     }
 
     #[inline(always)]
-    fn hand(&self, to: WorkerId, via: Option<Via>, priority: Priority, mail: Mail) {
-        let position = to - self.siblings.start;
-        match via.filter(|_| self.tracer.is_some()) {
-            Some(via) => self.ports.post(position, self.label_mail(to, via, priority, mail)),
-            None => self.ports.post(position, mail),
+    fn hand(&self, waybill: Waybill, mut mail: Mail) {
+        if self.watched {
+            mail = self.label_mail(waybill, mail);
+            self.shuffle(waybill);
         }
+        self.ports.post(waybill.to - self.siblings.start, mail);
     }
 
     #[inline(always)]
-    fn transmit(&self, to: WorkerId, via: Option<Via>, lane: Lane, mut parcel: Parcel) {
-        let (rank, worker) = self.roster.find(to);
+    fn transmit(&self, waybill: Waybill, mut parcel: Parcel) {
+        let ((rank, worker), lane) = (self.roster.find(waybill.to), waybill.lane);
         self.meters.messages.add(1);
         self.meters.bytes.add(parcel.size() as i64);
-        if self.tracer.is_some() {
-            self.label_frame((to, rank), via, priority_of(lane), &mut parcel);
+        if self.watched {
+            self.label_frame(waybill, rank, &mut parcel);
+            self.shuffle(waybill);
         }
         let frame = Frame { worker, lane, parcel };
-        if self.charter.policy.remote_first || matches!(lane, Lane::Control) {
+        // A shuffled frame is held by the ports instead.
+        if self.charter.policy.remote_first || matches!(lane, Lane::Control) || self.shuffled {
             self.ports.send(rank, frame);
         } else {
             self.post.outbox.borrow_mut().push((rank, frame));
+        }
+    }
+
+    #[cold]
+    fn shuffle(&self, waybill: Waybill) {
+        if self.shuffled {
+            let pair = waybill.actor.map(|receiver| (self.running.get(), receiver));
+            self.ports.shuffle(waybill.to, waybill.priority(), pair);
         }
     }
 

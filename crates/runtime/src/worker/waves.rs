@@ -26,6 +26,8 @@ pub(crate) enum Question {
     Quiet { patient: bool },
     /// Answered at rest, with what the actors wait for; see `diagnosis`.
     Explain,
+    /// Answered at once, with the same.
+    State,
     /// Answered when no actor of the array is running below step `target`; see `pace`.
     Pace { array: ArrayId, run: u64, target: u64, limit: u64 },
 }
@@ -34,7 +36,8 @@ pub(crate) enum Question {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Topic {
     Define,
-    Rest,
+        Rest,
+    State,
     Pace(ArrayId),
 }
 
@@ -43,7 +46,8 @@ impl Question {
         match self {
             Self::Define { .. } | Self::End => Topic::Define,
             Self::Quiet { .. } | Self::Explain => Topic::Rest,
-            Self::Pace { array, .. } => Topic::Pace(*array),
+            Self::State => Topic::State,
+Self::Pace { array, .. } => Topic::Pace(*array),
         }
     }
 }
@@ -127,6 +131,10 @@ impl Waves {
     pub(super) fn stir(&self) {
         self.stirred.set(true);
     }
+
+    pub(super) fn is_open(&self, topic: Topic) -> bool {
+        self.open.borrow().iter().any(|wave| wave.question.topic() == topic)
+    }
 }
 
 impl Worker {
@@ -199,7 +207,8 @@ impl Worker {
                 self.drop_actors()?;
                 Some(Tally::default())
             }
-            Question::Quiet { .. } | Question::Explain => None,
+            Question::State => Some(Tally { findings: self.findings(), ..Tally::default() }),
+Question::Quiet { .. } | Question::Explain => None,
         };
         if let Some(own) = own {
             wave.tally.add(own);
@@ -243,7 +252,11 @@ impl Worker {
             Question::End => self.accept_order(Order::Stop),
             Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),
-            Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
+            Question::State => {
+crate::host::say(&tally.findings.state("the job"));
+Ok(())
+}
+Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
         }
     }
 }

@@ -1,0 +1,25 @@
+//! Stands in for `signal` on systems that have none.
+
+use super::hub::Hub;
+use std::sync::Arc;
+use std::thread::Scope;
+
+pub(super) struct Listener;
+
+impl Listener {
+    pub(super) fn start(_: &Scope, _: &[Arc<Hub>]) -> Self {
+        Self
+    }
+}
+
+pub(crate) struct Flag;
+
+impl Flag {
+    pub(crate) fn listen() -> Self {
+        Self
+    }
+
+    pub(crate) fn take(&self) -> bool {
+        false
+    }
+}
