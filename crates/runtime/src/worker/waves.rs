@@ -26,6 +26,8 @@ pub(crate) enum Question {
     Quiet { patient: bool },
     /// Answered at rest, with what the actors wait for; see `diagnosis`.
     Explain,
+    /// Answered at once, with the same.
+    State,
     /// Answered when no actor of the array is running below step `target`; see `pace`.
     Pace { array: ArrayId, run: u64, target: u64, limit: u64 },
 }
@@ -35,6 +37,7 @@ pub(crate) enum Question {
 pub(crate) enum Topic {
     Define,
     Rest,
+    State,
     Pace(ArrayId),
 }
 
@@ -43,6 +46,7 @@ impl Question {
         match self {
             Self::Define { .. } | Self::End => Topic::Define,
             Self::Quiet { .. } | Self::Explain => Topic::Rest,
+            Self::State => Topic::State,
             Self::Pace { array, .. } => Topic::Pace(*array),
         }
     }
@@ -127,6 +131,10 @@ impl Waves {
     pub(super) fn stir(&self) {
         self.stirred.set(true);
     }
+
+    pub(super) fn is_open(&self, topic: Topic) -> bool {
+        self.open.borrow().iter().any(|wave| wave.question.topic() == topic)
+    }
 }
 
 impl Worker {
@@ -199,6 +207,7 @@ impl Worker {
                 self.drop_actors()?;
                 Some(Tally::default())
             }
+            Question::State => Some(Tally { findings: self.findings(), ..Tally::default() }),
             Question::Quiet { .. } | Question::Explain => None,
         };
         if let Some(own) = own {
@@ -243,6 +252,10 @@ impl Worker {
             Question::End => self.accept_order(Order::Stop),
             Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),
+            Question::State => {
+                crate::host::say(&tally.findings.state("the job"));
+                Ok(())
+            }
             Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
         }
     }
