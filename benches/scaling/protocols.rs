@@ -8,8 +8,9 @@ use std::time::Duration;
 
 /// So long that all other delays vanish beside it, and time counts hops.
 const LATENCY: Duration = Duration::from_secs(1000);
-/// Under this seed a handler's sends leave together, as they do in a real run.
-const SEED: u64 = 0;
+/// One of the seeds that do not shuffle, so that broadcasts take the tree and a handler's sends leave
+/// together, as in a real run.
+const SEED: u64 = 4;
 /// Broadcasts and reductions are made this many at a time, so that the waves that look for
 /// quiescence meanwhile count for little.
 const BURST: u32 = 32;
@@ -112,8 +113,9 @@ pub(crate) fn measure(ranks: usize) -> Result<[Cost; 5]> {
     let costs = builder.register(kind::<Probe>("probe", 1).handles::<Order>()).drive(|rt| {
         let probes = rt.service::<Probe>("probes", ())?;
         let (took, meter) = (rt.now(), Meter { rt, probes, heap });
-        let ([root, job], [_, again]) = (meter.read()?, meter.read()?);
-        let start = meter.cost(2.0 * job[0] as f64 - again[0] as f64, root[0] as f64, took);
+        // The reading's own question has reached every rank but the root.
+        let [root, job] = meter.read()?;
+        let start = meter.cost((job[0] + 1 - ranks as u64) as f64, root[0] as f64, took);
 
         let quiescence = meter.measure(0, || {
             let began = rt.now();

@@ -2,7 +2,7 @@
 //!
 //! The other numbered ones are in `failures`, `processes` and `machine`.
 
-use crate::harness::{Setup, run_locally};
+use crate::harness::{Host, Setup, run_locally};
 use crate::ports::swap_halos;
 use crate::reductions::{ROLL, awkward, placements, reduce_over};
 use imbrex::{
@@ -130,7 +130,7 @@ fn fault_02_collectives_include_every_rank(job: &Setup) -> Result<()> {
 
 #[test]
 fn fault_02_collectives_include_every_rank_of_deeper_trees() {
-    run_locally(&[4, 6, 16, 17, 22], fault_02_collectives_include_every_rank);
+    run_locally(Host::LOCAL, &[4, 6, 16, 17, 22], fault_02_collectives_include_every_rank);
 }
 
 fn fault_03_quiescence_waits_for_small_and_large_messages(job: &Setup) -> Result<()> {

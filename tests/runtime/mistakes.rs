@@ -134,7 +134,7 @@ fn an_item_cannot_leave_the_grid() {
 
 #[test]
 fn the_driver_is_refused_with_the_fix_and_can_go_on() {
-    crate::harness::run_locally(&[1, 3], |job| {
+    crate::harness::run_locally(crate::harness::Host::LOCAL, &[1, 3], |job| {
         drive(job, |rt| {
             let spawn = |name, shape| rt.spawn::<Student>(name, shape, Student::default());
             let students = spawn("u", Shape::line(6))?;

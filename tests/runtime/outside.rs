@@ -1,13 +1,13 @@
 //! Threads outside the runtime.
 
-use crate::harness::{Setup, fails};
+use crate::harness::{Host, Setup, fails_on};
 use futures::channel::oneshot;
 use futures::executor::block_on;
 use imbrex::{Cx, Error, Flow, Handle, Kind, Result, Shape, Step, kind};
 use std::thread;
 use std::time::Duration;
 
-cases![
+cases![on REAL:
     run_waits_for_a_thread_that_holds_a_sender,
     a_step_awaits_a_thread_and_is_called_by_it,
     a_sender_fails_once_the_job_has_ended,
@@ -88,7 +88,7 @@ fn a_sender_fails_once_the_job_has_ended(job: &Setup) -> Result<()> {
 
 #[test]
 fn a_thread_can_end_the_job() {
-    fails(&[3], &["the sensor is unplugged"], |job| {
+    fails_on(Host::REAL, &[3], &["the sensor is unplugged"], |job| {
         job.drive(sink(), |rt| {
             let sender = rt.sender(rt.service::<Sink>("a", Sink::default())?.at(0));
             thread::spawn(move || sender.fail(Error::new("the sensor is unplugged")));

@@ -103,7 +103,7 @@ fn a_large_message_arrives_while_its_senders_handler_runs() {
             Ok(())
         })
     });
-    for setup in Host::LOCAL.iter().map(|&host| Setup::new(host, 2)).chain(Setup::mpi(2)) {
+    for setup in Host::REAL.iter().map(|&host| Setup::new(host, 2)).chain(Setup::mpi(2)) {
         // Over TCP, MPI moves nothing unless the sender keeps calling it.
         let launch = program.on(&setup).env("OMPI_MCA_btl", "tcp,self");
         launch.env("OMPI_MCA_btl_tcp_if_include", "lo").run().assert_succeeded();

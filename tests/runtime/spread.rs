@@ -1,6 +1,6 @@
 //! Loops on a worker's team.
 
-use crate::harness::{Setup, fails};
+use crate::harness::{Host, Setup, fails_on};
 use crate::reductions::awkward;
 use imbrex::{Chunks, Cx, Flow, Result, Shape, Step};
 use rayon::prelude::*;
@@ -54,7 +54,11 @@ impl Step for Kernel {
 fn loops_and_rayon_iterators_run_on_the_team(job: &Setup) -> Result<()> {
     job.step::<Kernel>(Shape::line(2 * job.ranks * job.workers), |kernels| {
         for kernel in kernels {
-            let cores = if job.spread == 0 { job.workers } else { job.spread };
+            let cores = match (job.host, job.spread) {
+                (Host::Simulated, _) => 1,
+                (_, 0) => job.workers,
+                (_, spread) => spread,
+            };
             assert_eq!((kernel.team, kernel.threads), (cores, cores));
         }
     })
@@ -73,7 +77,7 @@ impl Step for Clumsy {
 
 #[test]
 fn a_panic_on_a_helper_names_the_actor() {
-    fails(&[3], &["a helper slips", "actor a[2] at step 0"], |job| {
+    fails_on(Host::REAL, &[3], &["a helper slips", "actor a[2] at step 0"], |job| {
         Setup { spread: 2, ..job.clone() }.step::<Clumsy>(Shape::line(3), drop)
     });
 }

@@ -5,7 +5,7 @@ use crate::ports::until;
 use futures::future::{Either, select};
 use imbrex::{Cx, Flow, Handle, Kind, Port, Reduce, Result, Shape, Step, Sum, kind};
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 cases![
     sync_returns_to_the_driver_and_run_goes_on,
@@ -156,9 +156,9 @@ actor!(Sleeper { slept: Duration });
 
 impl Step for Sleeper {
     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
-        let (began, nap) = (Instant::now(), |ms| cx.sleep(Duration::from_millis(ms)));
+        let (began, nap) = (cx.now(), |ms| cx.sleep(Duration::from_millis(ms)));
         futures::join!(nap(8), nap(1), nap(0));
-        self.slept = began.elapsed();
+        self.slept = cx.now() - began;
         // If the long sleep stayed set, the run would wait an hour for it.
         cx.send(cx.neighbour([1]).unwrap(), TOKEN, (), 7);
         let (timeout, token) = (pin!(nap(3_600_000)), pin!(cx.recv(TOKEN, ())));

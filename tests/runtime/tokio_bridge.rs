@@ -1,12 +1,12 @@
 //! Actors await tokio, and tokio tasks call actors.
 
-use crate::harness::{Setup, fails};
+use crate::harness::{Host, Setup, fails_on};
 use crate::outside::DAWDLE;
 use imbrex::{Cx, Flow, Handle, Kind, Result, Shape, Step, kind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::sleep;
 
-cases![
+cases![on REAL:
     actors_await_tokio_futures,
     actors_await_tokio_from_inside_any_runtime,
     a_tokio_task_calls_and_asks_an_actor,
@@ -88,7 +88,7 @@ impl Step for Unlucky {
 
 #[test]
 fn a_panic_in_a_tokio_future_names_the_actor() {
-    fails(&[3], &["the future breaks", "actor a[2] at step 0"], |job| {
+    fails_on(Host::REAL, &[3], &["the future breaks", "actor a[2] at step 0"], |job| {
         job.step::<Unlucky>(Shape::line(3), drop)
     });
 }

@@ -22,14 +22,16 @@ pub(crate) type Case = (&'static str, Body);
 
 /// Lists a module's cases for `mpirun`, and makes each a test on the hosts inside this process.
 macro_rules! cases {
-    ($($case:ident),+ $(,)?) => {
+    ($($case:ident),+ $(,)?) => { cases![on LOCAL: $($case),+]; };
+    (on $hosts:ident: $($case:ident),+ $(,)?) => {
         pub(crate) const CASES: &[$crate::harness::Case] =
             &[$((concat!(module_path!(), "::", stringify!($case)), $case)),+];
 
         mod local {$(
             #[test]
             fn $case() {
-                $crate::harness::run_locally(&$crate::harness::RANKS, super::$case);
+                use $crate::harness::{Host, RANKS, run_locally};
+                run_locally(Host::$hosts, &RANKS, super::$case);
             }
         )+}
     };
@@ -80,8 +82,8 @@ fn run_here(setup: &Setup, body: Body) -> Result<()> {
     }
 }
 
-pub(crate) fn run_locally(ranks: &[usize], body: Body) {
-    for setup in Setup::local(ranks) {
+pub(crate) fn run_locally(hosts: &'static [Host], ranks: &[usize], body: Body) {
+    for setup in Setup::local(hosts, ranks) {
         run_here(&setup, body).unwrap_or_else(|error| panic!("{setup:?}: {error}"));
     }
 }
@@ -135,8 +137,12 @@ pub(crate) fn run_under_mpi(ranks: usize, shared_memory: bool, cases: &[Case]) {
 /// Checks that `body` fails on every host with an error that holds all of `words`, and that as a
 /// program it exits with a failure and prints the first of them once.
 pub(crate) fn fails(ranks: &[usize], words: &[&str], body: Body) {
+    fails_on(Host::LOCAL, ranks, words, body);
+}
+
+pub(crate) fn fails_on(hosts: &'static [Host], ranks: &[usize], words: &[&str], body: Body) {
     let program = Program::new(body);
-    for setup in Setup::local(ranks) {
+    for setup in Setup::local(hosts, ranks) {
         let Err(error) = run_here(&setup, body) else { panic!("{setup:?} succeeded") };
         let text = error.to_string();
         assert!(words.iter().all(|word| text.contains(word)), "{setup:?}: {words:?} in: {text}");

@@ -20,6 +20,8 @@ pub(crate) enum Host {
 
 impl Host {
     pub(crate) const LOCAL: &[Self] = &[Self::InProcess, Self::Emulated, Self::Simulated];
+    /// For what the simulator refuses or leaves out: other threads, and real time.
+    pub(crate) const REAL: &[Self] = &[Self::InProcess, Self::Emulated];
 }
 
 /// One way to run a job.
@@ -61,9 +63,8 @@ impl Setup {
         })
     }
 
-    pub(crate) fn local(ranks: &[usize]) -> impl Iterator<Item = Self> {
-        let hosts = Host::LOCAL.iter();
-        hosts.flat_map(move |&host| ranks.iter().flat_map(move |&n| Self::layouts(host, n)))
+    pub(crate) fn local(hosts: &'static [Host], ranks: &[usize]) -> impl Iterator<Item = Self> {
+        hosts.iter().flat_map(move |&host| ranks.iter().flat_map(move |&n| Self::layouts(host, n)))
     }
 
     pub(crate) fn builder(&self) -> Builder {

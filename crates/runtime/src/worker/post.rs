@@ -39,6 +39,9 @@ impl Post {
     }
 }
 
+/// Stands for the receiver of a reply, which is no actor.
+const DRIVER: (ArrayId, Ordinal) = (ArrayId::MAX, 0);
+
 /// Where a message goes, and what a trace or the simulator needs to know of it.
 #[derive(Clone, Copy)]
 pub(super) struct Waybill {
@@ -209,8 +212,8 @@ impl Worker {
 
     /// Sends a note to any worker, this one included. It is never taken in before this returns.
     pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
-        let (counted, waybill) =
-            (note.is_counted(), Waybill { to, lane, via: note.via(), actor: None });
+        let actor = matches!(note, Note::Reply { .. }).then_some(DRIVER);
+        let (counted, waybill) = (note.is_counted(), Waybill { to, lane, via: note.via(), actor });
         if self.siblings.contains(&to) {
             self.hand(waybill, Mail::Note(Box::new(note)));
         } else {
