@@ -15,7 +15,8 @@ const SLICES_UNDER_WAY: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Form {
-    CallEach,
+    /// With this many updates for each rank in a slice.
+    CallEach(u64),
     Call,
     /// As `Call`, without the `aggregate` policy.
     Unaggregated,
@@ -23,11 +24,11 @@ pub(crate) enum Form {
 
 impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::CallEach => "call_each",
-            Self::Call => "call",
-            Self::Unaggregated => "call without aggregate",
-        })
+        match self {
+            Self::CallEach(slice) => write!(f, "call_each of {slice}"),
+            Self::Call => f.write_str("call"),
+            Self::Unaggregated => f.write_str("call without aggregate"),
+        }
     }
 }
 
@@ -83,12 +84,12 @@ impl Handle<More> for Holder {
 
     fn handle(&mut self, _: More, cx: &Cx<Self>) -> Result<()> {
         let (me, ranks, holders) = (cx.rank(), cx.ranks(), cx.array());
-        let per_rank = if self.form == Form::CallEach { 4000 } else { 1000 };
+        let per_rank = if let Form::CallEach(slice) = self.form { slice } else { 1000 };
         let start = self.unsent.start;
         self.unsent.start = self.unsent.end.min(start + per_rank * ranks as u64);
         let slice = stream::updates(me, ranks, start..self.unsent.start);
         match self.form {
-            Form::CallEach => cx.call_each(holders, slice),
+            Form::CallEach(_) => cx.call_each(holders, slice),
             _ => slice.for_each(|(to, update)| cx.call(holders.at(to), update)),
         }
         if !self.unsent.is_empty() {

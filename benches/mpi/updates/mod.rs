@@ -80,8 +80,15 @@ pub(crate) fn compare(mpi: &Launcher, scores: &mut Scores, link: Link) {
         let plain: Plain = start(link, "tuning", &job::Job::Updates(tuning)).field("best");
         Contender::new(plain, count, Job::Plain { plain, count })
     };
+    // Slices are tuned as the baseline's batches are.
+    let slices = [1000, 2000, 4000, 16_000].map(Form::CallEach);
+    let trials = slices.map(|form| actors(form, in_bulk / 8));
+    let mut rounds = Rounds::new(slices.len());
+    (0..mpi.repeats.min(3)).for_each(|_| rounds.play(|slice| trials[slice].time(link)));
+    let median = |slice| rounds.samples(slice, |&time| time).median();
+    let best = (0..slices.len()).min_by(|&a, &b| median(a).total_cmp(&median(b))).unwrap_or(0);
     let contenders = [
-        actors(Form::CallEach, in_bulk),
+        actors(slices[best], in_bulk),
         actors(Form::Call, aggregated),
         actors(Form::Unaggregated, singly),
         tuned(Plain::windows(), singly),

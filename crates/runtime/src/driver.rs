@@ -31,7 +31,7 @@ pub(crate) trait Engine {
 }
 
 /// Runs a driver's code to its end. Under `spmd`, it then waits for the others.
-pub(crate) fn conduct<T>(
+pub(crate) fn run_driver<T>(
     engine: &dyn Engine,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<T> {

@@ -11,7 +11,7 @@ use std::cell::Cell;
 /// The most runs that are open at once. Actors whose ordinals differ by a multiple share a place.
 const MOST_OPEN: usize = 4096;
 /// The bytes in one run, and in all that are open.
-const RUN_BYTES: usize = 32 << 10;
+const RUN_BYTES: usize = 256 << 10;
 const OPEN_BYTES: usize = 4 << 20;
 
 /// Messages for one actor, in order.
@@ -42,7 +42,7 @@ impl<A: Actor> Cx<A> {
     ///
     /// The messages are plain data, such as `[u64; 2]` or a struct that derives bytemuck's `Pod`,
     /// and are registered with [`Kind::handles_each`](crate::Kind::handles_each). Each actor gets
-    /// its own in order, and handles up to 32 KiB of them in a row.
+    /// its own in order, and handles up to 256 KiB of them in a row.
     #[inline]
     pub fn call_each<B: Handle<M>, M: Message + Pod>(
         &self,

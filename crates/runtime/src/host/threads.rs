@@ -4,7 +4,7 @@ use super::hub::{Driven, Hub};
 use super::pump::Pump;
 use super::signal::Listener;
 use super::{comm, progress, warn};
-use crate::driver::{Engine, conduct};
+use crate::driver::{Engine, run_driver};
 use crate::worker::Charter;
 use crate::{Error, Result, Runtime, panics};
 use imbrex_trace::Track;
@@ -126,7 +126,7 @@ fn work<T>(
 }
 
 fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
-    let (value, spmd) = (conduct(pump, driver)?, pump.worker().charter.spmd);
+    let (value, spmd) = (run_driver(pump, driver)?, pump.worker().charter.spmd);
     if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();

@@ -3,7 +3,7 @@
 use super::World;
 use super::agenda::Event;
 use super::ports::Desk;
-use crate::driver::{Engine, conduct};
+use crate::driver::{Engine, run_driver};
 use crate::host::{self, Flag};
 use crate::worker::{Findings, Mail, Mailbox, Ports, Worker};
 use crate::{Error, Result, Runtime, panics};
@@ -112,7 +112,7 @@ impl<'a> Island<'a> {
         let (node, now) = (&self.nodes[0], self.world.agenda.now());
         node.seats[0].desk.now.set(now);
         node.seats[0].idle_since.set(None);
-        let value = node.log.in_scope(|| conduct(self, driver))?;
+        let value = node.log.in_scope(|| run_driver(self, driver))?;
         node.seats[0].worker.noted()?;
         if self.first == 0 {
             self.worker().stop_all()?;

@@ -220,7 +220,7 @@ impl Worker {
             parent: roster.parent(id),
             children: roster.children(id),
             roster,
-            tuning: RefCell::new(tuning::Tuning::new(if id == 0 { &charter.modes } else { &[] })),
+            tuning: RefCell::new(tuning::tuner(if id == 0 { &charter.modes } else { &[] })),
             meters: Meters::default(),
             tracer: charter.trace_limit.map(|limit| Box::new(Tracer::new(id, limit).into())),
             watched: charter.trace_limit.is_some() || charter.logs || charter.simulated,

@@ -210,17 +210,14 @@ impl Worker {
         pacer.patience = STALL.max(took.mul_f64(4.0 * strides));
         (pacer.floor, pacer.look) = (floor, now + pacer.patience);
         // The first wave of a run asks for one step only, to learn how long a step takes.
-        let hop = if first { 1 } else { self.tuning.borrow().hop(pacer.stride, steps, took) };
-        let (target, limit) = (floor + hop, floor + LEAD * pacer.stride);
+        let (hop, limit) = (if first { 1 } else { pacer.stride }, floor + LEAD * pacer.stride);
         // Arrays that step together would tell the tuner the same thing twice.
         let timed = !first && conductor.pacers.keys().next() == Some(&array);
         self.stall_due.set(conductor.pacers.values().map(|pacer| pacer.look).min());
         conductor.slowest_step =
             conductor.pacers.values().map(|pacer| pacer.floor).min().unwrap_or(floor);
         drop(conductor);
-        if timed {
-            self.tune(steps, took)?;
-        }
+        let target = floor + if timed { hop.min(self.tune(steps, took)?) } else { hop };
         self.accept_question(Question::Pace { array, run, target, limit })
     }
 

@@ -13,36 +13,29 @@ use std::time::Duration;
 /// How long one timing should take, and the fewest steps in one.
 const SAMPLE: Duration = Duration::from_millis(15);
 const FEWEST_STEPS: u64 = 2;
+/// A trial's first timing is shorter, as it need only show whether the layout is far worse.
+const GLANCE: Duration = Duration::from_millis(5);
 
-/// There is a tuner only where there is a choice.
-pub(super) struct Tuning(Option<Box<Tuner>>);
+/// There is a tuner only at the root, and only where there is a choice.
+pub(super) type Tuning = Option<Box<Tuner>>;
 
-impl Tuning {
-    pub(super) fn new(modes: &[Mode]) -> Self {
-        Self((modes.len() > 1).then(|| Box::new(Tuner::new(modes))))
-    }
-
-    /// How many steps the next wave should wait for, when the last took `took` for `steps`. A
-    /// whole stride of long steps would be a long time in a bad layout.
-    pub(super) fn hop(&self, stride: u64, steps: u64, took: Duration) -> u64 {
-        if self.0.is_none() {
-            return stride;
-        }
-        ((steps as f64 * SAMPLE.div_duration_f64(took)) as u64).clamp(FEWEST_STEPS, stride)
-    }
+pub(super) fn tuner(modes: &[Mode]) -> Tuning {
+    (modes.len() > 1).then(|| Box::new(Tuner::new(modes)))
 }
 
 impl Worker {
-    /// At the root: the slowest actor has advanced by `steps` in the time `took`.
-    pub(super) fn tune(&self, steps: u64, took: Duration) -> Result<()> {
+    /// At the root: the slowest actor has advanced by `steps` in the time `took`. Returns the most
+    /// steps that the next wave should wait for, since a bad layout should not last long.
+    pub(super) fn tune(&self, steps: u64, took: Duration) -> Result<u64> {
         let mut tuning = self.tuning.borrow_mut();
-        let Some(tuner) = tuning.0.as_mut().filter(|_| steps > 0) else { return Ok(()) };
+        let Some(tuner) = tuning.as_mut() else { return Ok(u64::MAX) };
         let (before, mode) = (tuner.mode(), tuner.observe(steps, took));
-        if mode == before {
-            return Ok(());
+        let sample = if mode != before && mode != tuner.best() { GLANCE } else { SAMPLE };
+        if mode != before {
+            tracing::debug!(target: "imbrex", "spreading is now `{mode}`");
+            self.accept_order(Order::Spread(mode.code()))?;
         }
-        tracing::debug!(target: "imbrex", "spreading is now `{mode}`");
-        self.accept_order(Order::Spread(mode.code()))
+        Ok(((steps as f64 * sample.div_duration_f64(took)) as u64).max(FEWEST_STEPS))
     }
 
     pub(super) fn adopt(&self, code: u32) {
