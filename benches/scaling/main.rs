@@ -17,7 +17,9 @@ use std::time::Instant;
 #[global_allocator]
 static HEAP: heap::Counting = heap::Counting;
 
-const ALL: &[(&str, fn(&Plan))] = &[("protocols", study), ("jacobi", simulate_jacobi)];
+type Study = fn(&Plan);
+
+const ALL: &[(&str, Study)] = &[("protocols", study), ("jacobi", simulate_jacobi)];
 /// Each rank has one block of this many cells along a side.
 const SIDE: usize = 32;
 const STEPS: u64 = 30;

@@ -25,14 +25,14 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Which threads drive a rank's links.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Driven {
+pub(super) enum Poller {
     /// Any worker, and the progress thread while all are busy.
-    ByWorkers,
+    Workers,
     /// The first worker, where MPI lets no other thread call it.
     #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
-    ByLeader,
+    Leader,
     /// A communication thread for each plane.
-    ByThreads,
+    Threads,
 }
 
 pub(super) struct Hub {
@@ -43,7 +43,7 @@ pub(super) struct Hub {
     pub(super) mailboxes: Vec<Arc<Mailbox>>,
     /// A job of one rank has none.
     pub(super) planes: Vec<Plane>,
-    pub(super) driven: Driven,
+    pub(super) poller: Poller,
     /// Set by each worker's poll, and cleared by the progress thread.
     pub(super) polled: AtomicBool,
 }
@@ -58,8 +58,8 @@ impl Hub {
     #[inline]
     pub(super) fn may_poll(&self, position: Option<u32>) -> bool {
         !self.planes.is_empty()
-            && (self.driven == Driven::ByWorkers
-                || (self.driven == Driven::ByLeader && position == Some(0)))
+            && (self.poller == Poller::Workers
+                || (self.poller == Poller::Leader && position == Some(0)))
     }
 
     /// Says whether the frame may be held until a `flush`.
@@ -186,7 +186,7 @@ impl Ports for HubPorts {
     }
 
     fn packets(&self) -> u64 {
-        let published = self.hub.driven == Driven::ByThreads;
+        let published = self.hub.poller == Poller::Threads;
         self.hub.planes.iter().map(|plane| plane.packets(published)).sum()
     }
 

@@ -1,6 +1,6 @@
 //! Finding where a job's ranks are, and starting those that share this process.
 
-use super::hub::Driven;
+use super::hub::Poller;
 use super::job::Job;
 use super::program::{Premises, Program};
 use super::threads::{Drivers, run};
@@ -41,7 +41,7 @@ pub(crate) fn launch<T>(
     }
     let (ranks, layouts) = (settings.ranks, settings.plan_in_process(&Machine::detect())?);
     let trace = TraceFile::open(&settings)?;
-    let driven = if settings.comm_threads > 0 { Driven::ByThreads } else { Driven::ByWorkers };
+    let poller = if settings.comm_threads > 0 { Poller::Threads } else { Poller::Workers };
     let origin = Instant::now();
     let premises: Vec<_> =
         layouts.into_iter().map(|layout| Premises::new(layout, &settings, origin)).collect();
@@ -57,7 +57,7 @@ pub(crate) fn launch<T>(
     };
     let charter = Arc::new(premises[0].charter(registry, &settings, roster, spmd));
     let hub =
-        |(rank, (premises, links)): (_, (Premises, _))| premises.hub(rank, &job, links, driven);
+        |(rank, (premises, links)): (_, (Premises, _))| premises.hub(rank, &job, links, poller);
     let hubs: Vec<_> = (0..).zip(premises.into_iter().zip(links)).map(hub).collect();
     let value = run(&hubs, &charter, drivers, driver);
     // A failed job's trace shows how it got there.

@@ -1,7 +1,7 @@
 //! Joining the ranks of an MPI job, and checking that they can work together.
 
 use super::clocks::{Reading, align};
-use super::hub::Driven;
+use super::hub::Poller;
 use super::job::Job;
 use super::program::{Premises, Program};
 use super::threads::{Drivers, run};
@@ -49,7 +49,7 @@ pub(crate) fn launch_on<T>(
     check_settings(&world, &settings)?;
     let link = settings.link.iter().try_for_each(World::check_link);
     agree(&world, link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}"))))?;
-    let driven = fit_threads(&world, &mut settings);
+    let poller = fit_threads(&world, &mut settings);
     let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
 
     let machine = Machine::detect();
@@ -74,7 +74,7 @@ pub(crate) fn launch_on<T>(
     let links = if ranks > 1 { world.endpoints(&settings.net(clock.clone())) } else { Vec::new() };
     let charter = Arc::new(premises.charter(registry, &settings, roster, spmd));
     let before = settings.trace.as_ref().map(|_| read_clock(&world, &clock));
-    let value = run(&[premises.hub(rank, &job, links, driven)], &charter, Drivers::One, driver);
+    let value = run(&[premises.hub(rank, &job, links, poller)], &charter, Drivers::One, driver);
     let Some(before) = before else { return value };
 
     let (after, mut tracks) = (read_clock(&world, &clock), job.take_tracks());
@@ -113,7 +113,7 @@ fn check_settings(world: &World, settings: &Settings) -> Result<()> {
 }
 
 /// Lowers the number of communication threads to what MPI allows on every rank, and says so.
-fn fit_threads(world: &World, settings: &mut Settings) -> Driven {
+fn fit_threads(world: &World, settings: &mut Settings) -> Poller {
     let (wanted, own) = (settings.comm_threads, world.threads());
     let allowed = match own {
         _ if world.ranks() == 1 => 0,
@@ -131,9 +131,9 @@ fn fit_threads(world: &World, settings: &mut Settings) -> Driven {
         ));
     }
     match (settings.comm_threads, own) {
-        (0, Threads::Main) => Driven::ByLeader,
-        (0, _) => Driven::ByWorkers,
-        _ => Driven::ByThreads,
+        (0, Threads::Main) => Poller::Leader,
+        (0, _) => Poller::Workers,
+        _ => Poller::Threads,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turning a program and its settings into what each rank's threads share.
 
-use super::hub::{Driven, Hub};
+use super::hub::{Hub, Poller};
 use super::job::Job;
 use super::plane::Plane;
 use crate::registry::Registry;
@@ -103,13 +103,13 @@ impl Premises {
         rank: Rank,
         job: &Arc<Job>,
         links: Vec<Endpoint>,
-        driven: Driven,
+        poller: Poller,
     ) -> Arc<Hub> {
         let Self { layout, guild, mailboxes, comm_bells } = self;
         let bells = comm_bells.into_iter().chain([mailboxes[0].bell.clone()]);
         let planes =
             links.into_iter().zip(bells).map(|(link, bell)| Plane::new(link, bell)).collect();
         let (job, polled) = (job.clone(), AtomicBool::new(true));
-        Arc::new(Hub { rank, job, layout, guild, mailboxes, planes, driven, polled })
+        Arc::new(Hub { rank, job, layout, guild, mailboxes, planes, poller, polled })
     }
 }

@@ -1,6 +1,6 @@
 //! Starting the threads of the ranks in this process, and seeing them out.
 
-use super::hub::{Driven, Hub};
+use super::hub::{Hub, Poller};
 use super::pump::Pump;
 use super::signal::Listener;
 use super::{comm, progress, warn};
@@ -69,7 +69,7 @@ pub(super) fn run<T>(
             let helper = named("imbrex-progress".into()).spawn_scoped(scope, || progress::run(hub));
             helpers.extend(helper.map_err(no_thread));
         }
-        for hub in hubs.iter().filter(|hub| hub.driven == Driven::ByThreads) {
+        for hub in hubs.iter().filter(|hub| hub.poller == Poller::Threads) {
             for number in 0..hub.planes.len() {
                 let thread = named(format!("imbrex-comm-{number}"));
                 let helper = thread.spawn_scoped(scope, move || comm::run(hub, number));
