@@ -71,7 +71,10 @@ fn run_jacobi(jacobi: &Path, blocks: usize, seed: usize) -> Result<[f64; 2], Box
     jacobi::serial(&mut field, STEPS, None);
     let right = format!("{:016x}", jacobi::checksum(jacobi::inner(&field.data, field.cols)));
     if json["checksum"] != right {
-        Err(format!("seed {seed} gives the checksum {}, and a plain loop {right}", json["checksum"]))?;
+        Err(format!(
+            "seed {seed} gives the checksum {}, and a plain loop {right}",
+            json["checksum"]
+        ))?;
     }
     Ok([seconds, peak::largest(&log).ok_or("its peak memory is not known")?])
 }
@@ -94,7 +97,9 @@ fn simulate_jacobi(plan: &Plan) {
     let limit = Target::AtMost(2_f64.powi(31));
     scores.value(&format!("{name}: peak memory, worst seed"), Unit::Bytes, peak, limit);
     plan.heading("The simulator's own cost, on real hardware");
-    program::line(format_args!("{scores}\nEach repeat has its own seed, and every checksum was right."));
+    program::line(format_args!(
+        "{scores}\nEach repeat has its own seed, and every checksum was right."
+    ));
 }
 
 fn main() {

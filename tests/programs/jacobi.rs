@@ -56,7 +56,11 @@ fn every_policy_and_way_of_sharing_cores_gives_the_serial_checksum() {
 
 #[test]
 fn the_simulator_gives_the_serial_checksum() {
-    for (seed, layout) in ["RANKS=1", "RANKS=5 WORKERS=2", "RANKS=144 SIM_FAULTS=slow-rank,stalled-link"].iter().enumerate() {
+    for (seed, layout) in
+        ["RANKS=1", "RANKS=5 WORKERS=2", "RANKS=144 SIM_FAULTS=slow-rank,stalled-link"]
+            .iter()
+            .enumerate()
+    {
         check(run("jacobi --blocks 12").with(&format!("SIM_SEED={seed} {layout}")), 50, 30, layout);
     }
 }

@@ -53,7 +53,10 @@ fn signalled(program: &Program, setup: &Setup, settings: &[&str], words: &str) -
     }
     File::create(file("end")).unwrap();
     let (status, log) = (launch.wait(&mut child), read());
-    assert!(status.is_some_and(|status| status.success()) && log.contains(words), "{setup:?}: {log}");
+    assert!(
+        status.is_some_and(|status| status.success()) && log.contains(words),
+        "{setup:?}: {log}"
+    );
     log
 }
 

@@ -26,7 +26,7 @@ pub enum Idle {
 
 impl Idle {
     /// The same, but ending at `due` at the latest.
-pub fn at_most_until(self, due: Time) -> Self {
+    pub fn at_most_until(self, due: Time) -> Self {
         match self {
             Self::Rung => Self::Until(due),
             Self::Until(time) => Self::Until(time.min(due)),

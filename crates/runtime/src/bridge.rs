@@ -101,7 +101,7 @@ impl<A: Actor> Cx<A> {
         A: Handle<M>,
     {
         self.host().note(self.bridge().map(|tokio| {
-let (sender, actor) = (self.sender(self.addr()), self.to_string());
+            let (sender, actor) = (self.sender(self.addr()), self.to_string());
             tokio.spawn(async move {
                 // Either fails only if the job has ended, and then nobody is left to tell.
                 let _ = match caught(future).await {

@@ -5,7 +5,9 @@ use crate::letter::{Ask, Fetch, Letter, ReplyTo, Tell, Ticket};
 use crate::shared::SharedValue;
 use crate::worker::{Definition, Goal, Inits, Settle, Worker};
 use crate::{
-    Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared, Subset, panics };
+    Actor, Addr, Array, Error, Flow, Handle, Index, Message, Op, Reduce, Result, Shape, Shared,
+    Subset, panics,
+};
 use imbrex_core::Priority;
 use imbrex_core::wire::Parcel;
 use imbrex_trace::Cause;
@@ -29,7 +31,10 @@ pub(crate) trait Engine {
 }
 
 /// Runs a driver's code to its end. Under `spmd`, it then waits for the others.
-pub(crate) fn conduct<T>(engine: &dyn Engine, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
+pub(crate) fn conduct<T>(
+    engine: &dyn Engine,
+    driver: impl FnOnce(&Runtime) -> Result<T>,
+) -> Result<T> {
     let (runtime, worker) = (Runtime { engine, priority: Priority::NORMAL }, engine.worker());
     let rank = |error: Error| error.within(format_args!("the driver on rank {}", worker.rank));
     worker.begin_stretch(Cause::Driver, "driver");

@@ -50,9 +50,9 @@ pub(crate) struct Settings {
     pub(crate) mailbox_limit: u64,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) trace_limit: usize,
-pub(crate) seed: Option<u64>,
-pub(crate) seed_is_from_environment: bool,
-pub(crate) faults: Faults,
+    pub(crate) seed: Option<u64>,
+    pub(crate) seed_is_from_environment: bool,
+    pub(crate) faults: Faults,
 }
 
 impl Default for Settings {
@@ -68,9 +68,9 @@ impl Default for Settings {
             mailbox_limit: 1 << 25,
             trace: None,
             trace_limit: 1_000_000,
-seed: None,
-seed_is_from_environment: false,
-faults: Faults::default(),
+            seed: None,
+            seed_is_from_environment: false,
+            faults: Faults::default(),
         }
     }
 }
@@ -103,8 +103,8 @@ const SETTINGS: &[(&str, Setter)] = &[
 ];
 
 impl Settings {
-/// The most in-process ranks that each have a thread of their own.
-pub(crate) const MOST_THREADED_RANKS: u32 = 1024;
+    /// The most in-process ranks that each have a thread of their own.
+    pub(crate) const MOST_THREADED_RANKS: u32 = 1024;
 
     /// Applies what the builder was given, and then the environment. An empty value is no value.
     pub(crate) fn resolve(
@@ -130,7 +130,8 @@ pub(crate) const MOST_THREADED_RANKS: u32 = 1024;
                 .set(name, value)
                 .map_err(|why| Error::usage(format!("{name}={}: {why}", value.display())))?;
         }
-        settings.seed_is_from_environment = environment.iter().any(|(name, _)| name == "IMBREX_SIM_SEED");
+        settings.seed_is_from_environment =
+            environment.iter().any(|(name, _)| name == "IMBREX_SIM_SEED");
         settings.check().map(|()| settings).map_err(Error::usage)
     }
 

@@ -9,8 +9,8 @@ use crate::error::TeamError;
 use crate::guild::Guild;
 use crate::host::Host;
 use crate::machine::{Cpu, Machine, binding};
-use crate::{Layout, Spread, Wish};
 use crate::team::Team;
+use crate::{Layout, Spread, Wish};
 
 /// A chunk may run on any member, so helpers get the stack that a main thread usually has.
 const HELPER_STACK: usize = 8 << 20;

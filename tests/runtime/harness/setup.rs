@@ -13,13 +13,15 @@ const POLICIES: &[&str] = &["remote-first,stagger,aggregate", "none", "stagger,a
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Host {
     InProcess,
-        Emulated,
+    Emulated,
     Simulated,
     Mpi,
 }
 
 impl Host {
     pub(crate) const LOCAL: &[Self] = &[Self::InProcess, Self::Emulated, Self::Simulated];
+    /// For what the simulator refuses or leaves out: other threads, and real time.
+    pub(crate) const REAL: &[Self] = &[Self::InProcess, Self::Emulated];
 }
 
 /// One way to run a job.
@@ -61,9 +63,8 @@ impl Setup {
         })
     }
 
-    pub(crate) fn local(ranks: &[usize]) -> impl Iterator<Item = Self> {
-        let hosts = Host::LOCAL.iter();
-        hosts.flat_map(move |&host| ranks.iter().flat_map(move |&n| Self::layouts(host, n)))
+    pub(crate) fn local(hosts: &'static [Host], ranks: &[usize]) -> impl Iterator<Item = Self> {
+        hosts.iter().flat_map(move |&host| ranks.iter().flat_map(move |&n| Self::layouts(host, n)))
     }
 
     pub(crate) fn builder(&self) -> Builder {
@@ -77,10 +78,10 @@ impl Setup {
                 builder.ranks(self.ranks).link("latency=50us,bandwidth=2GB/s,ranks-per-node=2")
             }
             Host::Simulated => {
-let seed = (self.ranks * 7 + self.workers * 3 + self.comm_threads) as u64;
-builder.ranks(self.ranks).sim_seed(seed)
-}
-Host::Mpi => builder,
+                let seed = (self.ranks * 7 + self.workers * 3 + self.comm_threads) as u64;
+                builder.ranks(self.ranks).sim_seed(seed)
+            }
+            Host::Mpi => builder,
         }
     }
 

@@ -35,8 +35,8 @@ pub(crate) use launch::launch;
 #[cfg(feature = "mpi")]
 pub(crate) use mpi::launch_on;
 pub(crate) use program::Program;
-pub use survey::Survey;
 pub(crate) use signal::Flag;
+pub use survey::Survey;
 pub(crate) use threads::{Drivers, STACK};
 pub(crate) use trace_file::TraceFile;
 

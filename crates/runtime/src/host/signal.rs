@@ -17,7 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const NAMED: usize = 4;
 
 /// A thread that answers the signal until this is dropped.
-pub(super) struct Listener<'scope>(Option<(signal_hook::iterator::Handle, thread::ScopedJoinHandle<'scope, ()>)>);
+pub(super) struct Listener<'scope>(
+    Option<(signal_hook::iterator::Handle, thread::ScopedJoinHandle<'scope, ()>)>,
+);
 
 impl<'scope> Listener<'scope> {
     /// A job that cannot listen runs all the same.
@@ -57,7 +59,9 @@ fn inquire(hubs: &[Arc<Hub>]) {
     }
     drop(answer);
     let (deadline, mut findings) = (Instant::now() + PATIENCE, Findings::default());
-    while let Ok((place, found)) = answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+    while let Ok((place, found)) =
+        answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+    {
         silent.remove(&place);
         findings.merge(found);
     }
@@ -67,11 +71,16 @@ fn inquire(hubs: &[Arc<Hub>]) {
     } else if is_part && silent.is_empty() {
         return first.mailboxes[0].post(Mail::Errand(Box::new(|worker| worker.ask_for_state())));
     }
-    let mut text = findings.state(&if is_part { format!("rank {}", first.rank) } else { "the job".into() });
+    let mut text =
+        findings.state(&if is_part { format!("rank {}", first.rank) } else { "the job".into() });
     if !silent.is_empty() {
         let name = |(rank, position): &(_, _)| format!("worker {position} of rank {rank}");
         let names: Vec<_> = silent.iter().take(NAMED).map(name).collect();
-        let more = if silent.len() > NAMED { format!(" and {} more", silent.len() - NAMED) } else { String::new() };
+        let more = if silent.len() > NAMED {
+            format!(" and {} more", silent.len() - NAMED)
+        } else {
+            String::new()
+        };
         text += &format!(
             "\n  no answer within {PATIENCE:?}, so inside one handler, one step or the driver's code: {}{more}",
             names.join(", ")

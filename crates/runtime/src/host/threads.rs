@@ -77,13 +77,13 @@ pub(super) fn run<T>(
             }
         }
         let listener = Listener::start(scope, hubs);
-let value = work(first, 0, charter, (charter.spmd || first.rank == 0).then_some(driver));
+        let value = work(first, 0, charter, (charter.spmd || first.rank == 0).then_some(driver));
         job.leave(1 + missing);
         // Panics are caught inside the threads. Joining them by hand waits until they are gone.
         workers.into_iter().for_each(|worker| _ = worker.join());
         job.halt();
         drop(listener);
-helpers.iter().for_each(|helper| helper.thread().unpark());
+        helpers.iter().for_each(|helper| helper.thread().unpark());
         helpers.into_iter().for_each(|helper| _ = helper.join());
         value
     });
@@ -115,7 +115,9 @@ fn work<T>(
             let (track, freed) = pump.worker().retire();
             freed.unwrap_or_else(fail);
             let cores = hub.layout.spread() as u32;
-            track.into_iter().for_each(|track| hub.job.keep(Track { core: position * cores, cores, ..track }));
+            track
+                .into_iter()
+                .for_each(|track| hub.job.keep(Track { core: position * cores, cores, ..track }));
             value
         },
     );
@@ -125,7 +127,7 @@ fn work<T>(
 
 fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
     let (value, spmd) = (conduct(pump, driver)?, pump.worker().charter.spmd);
-if !spmd && hub.job.abort.is_none() {
+    if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
     } else if hub.rank == 0 {

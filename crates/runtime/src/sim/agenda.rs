@@ -73,7 +73,11 @@ impl Agenda {
     pub(super) fn add(&self, at: Time, rank: Rank, event: Event) {
         let state = &mut *self.lock();
         state.added += 1;
-        state.order.push(Reverse((at.max(self.now()), state.added, state.events.insert((rank, event)))));
+        state.order.push(Reverse((
+            at.max(self.now()),
+            state.added,
+            state.events.insert((rank, event)),
+        )));
     }
 
     /// Waits until the next event is for the thread whose ranks start at `first`, and moves the
@@ -84,7 +88,9 @@ impl Agenda {
         while state.running > 0 && state.failure.is_none() {
             if state.holder.is_none() {
                 let Some(&Reverse((at, _, place))) = state.order.peek() else {
-                    state.failure = Some(Error::new("the simulator has no event left, yet the job has not ended"));
+                    state.failure = Some(Error::new(
+                        "the simulator has no event left, yet the job has not ended",
+                    ));
                     break;
                 };
                 let owner = (state.events[place].0 as usize).min(self.calls.len() - 1);
@@ -115,5 +121,4 @@ impl Agenda {
     pub(super) fn failure(&self) -> Option<Error> {
         self.lock().failure.clone()
     }
-
-    }
+}

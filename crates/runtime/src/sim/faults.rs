@@ -24,9 +24,11 @@ impl FromStr for Faults {
     fn from_str(text: &str) -> Result<Self, String> {
         let (mut faults, text) = (Self::default(), text.to_ascii_lowercase());
         for item in text.split(',').map(str::trim).filter(|item| !matches!(*item, "" | "none")) {
-            let (name, value) = item.split_once('=').map_or((item, None), |(a, b)| (a.trim(), Some(b)));
+            let (name, value) =
+                item.split_once('=').map_or((item, None), |(a, b)| (a.trim(), Some(b)));
             let rank = |text: &str| {
-                let bad = |_| format!("`{item}` names no rank; write as in slow-rank=2,stalled-link=0-1");
+                let bad =
+                    |_| format!("`{item}` names no rank; write as in slow-rank=2,stalled-link=0-1");
                 text.trim().parse::<Rank>().map_err(bad)
             };
             let pair = |text: &str| {
@@ -69,7 +71,9 @@ pub(super) struct Stall {
 impl Faults {
     pub(super) fn inject(&self, seed: u64, ranks: u32) -> Result<Injected> {
         let named = [self.slow.flatten(), self.dead.flatten()].into_iter().flatten();
-        if let Some(rank) = named.chain(self.stalled.into_iter().flatten().flatten()).find(|&rank| rank >= ranks) {
+        if let Some(rank) =
+            named.chain(self.stalled.into_iter().flatten().flatten()).find(|&rank| rank >= ranks)
+        {
             return Err(Error::usage(format!(
                 "IMBREX_SIM_FAULTS names rank {rank}, but the job's ranks are 0 to {}; name one of \
                  those, or none, so that the seed picks",
@@ -77,7 +81,8 @@ impl Faults {
             )));
         }
         let mut dice = Dice::new(seed, Purpose::Faults, 0);
-        let [slow, dead, far] = [ranks, ranks, ranks - 1].map(|bound| dice.below(bound.into()) as Rank);
+        let [slow, dead, far] =
+            [ranks, ranks, ranks - 1].map(|bound| dice.below(bound.into()) as Rank);
         // Neighbours, or rank 0 and another: the pairs most likely to talk.
         let any = if dice.below(2) == 0 { [far, far + 1] } else { [0, far + 1] };
         let (factor, after) = (8 << dice.below(5), dice.up_to_bits(5));

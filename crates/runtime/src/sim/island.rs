@@ -58,7 +58,8 @@ pub(super) fn run<T>(
     let was_quiet = panics::set_quiet(true);
     let outcome = alone(|team| {
         let island = Island::new(world, ranks, links, &team);
-        let value = panics::catch(|| island.drive(driver)).map_err(|error| world.agenda.fail(&error));
+        let value =
+            panics::catch(|| island.drive(driver)).map_err(|error| world.agenda.fail(&error));
         let mut tracks = Vec::new();
         for seat in island.nodes.iter().flat_map(|node| &node.seats) {
             seat.desk.now.set(seat.desk.now.get().max(world.agenda.now()));
@@ -78,8 +79,10 @@ impl<'a> Island<'a> {
         let node = |rank| {
             let link = Rc::new(RefCell::new(links.next()));
             let seat = |id| {
-                let (desk, charter) = (Rc::new(Desk::new(world, id, link.clone())), world.charter.clone());
-                let worker = Worker::new(id, charter, team.clone(), Mailbox::new(), Box::new(desk.clone()));
+                let (desk, charter) =
+                    (Rc::new(Desk::new(world, id, link.clone())), world.charter.clone());
+                let worker =
+                    Worker::new(id, charter, team.clone(), Mailbox::new(), Box::new(desk.clone()));
                 Seat { worker, desk, due: Cell::new(None), idle_since: Cell::new(Some(Time(0))) }
             };
             let life = world.faults.death.filter(|&(dead, _)| dead == rank).map(|(_, turns)| turns);
@@ -124,7 +127,9 @@ impl<'a> Island<'a> {
 
     fn next(&self) -> Result<(Rank, Event)> {
         let agenda = &self.world.agenda;
-        agenda.next(self.first).ok_or_else(|| agenda.failure().unwrap_or_else(|| Error::new("the job has ended")))
+        agenda
+            .next(self.first)
+            .ok_or_else(|| agenda.failure().unwrap_or_else(|| Error::new("the job has ended")))
     }
 
     fn node(&self, rank: Rank) -> &Node {
@@ -169,7 +174,9 @@ impl<'a> Island<'a> {
             Event::Flush => self.use_link(rank, |link| link.flush(now)),
             Event::Poll if node.poll_due.get() != Some(now) => {}
             Event::Rung | Event::Poll => self.use_link(rank, |link| {
-                link.poll(now, &mut |_, frame| self.deliver(rank, frame.worker, Mail::Frame(frame.parcel)));
+                link.poll(now, &mut |_, frame| {
+                    self.deliver(rank, frame.worker, Mail::Frame(frame.parcel))
+                });
             }),
         }
         Ok(false)
@@ -219,7 +226,10 @@ impl<'a> Island<'a> {
             }
             idle_since.set(Some(desk.now.get()));
             let has_mail = !worker.mailbox.queue.is_empty();
-            deadline.into_iter().chain(has_mail.then_some(now)).for_each(|at| self.wake(rank, position, at));
+            deadline
+                .into_iter()
+                .chain(has_mail.then_some(now))
+                .for_each(|at| self.wake(rank, position, at));
             return Ok(done());
         }
         Ok(false)

@@ -65,7 +65,8 @@ pub(crate) fn launch<T>(
     let trace = TraceFile::open(&settings)?;
     declare(seed, &mut settings, &faults);
 
-    let mut charter = Charter::new(registry, &settings, Roster::new((0..ranks).map(|_| workers)), spmd);
+    let mut charter =
+        Charter::new(registry, &settings, Roster::new((0..ranks).map(|_| workers)), spmd);
     charter.shuffled = Dice::new(seed, Purpose::Job, 0).below(4) > 0;
     let agenda = Arc::new(Agenda::new(if spmd { ranks } else { 1 }, charter.roster.workers()));
     let world = &World { seed, agenda, charter: Arc::new(charter), faults };
@@ -82,13 +83,18 @@ pub(crate) fn launch<T>(
         };
         let own = links.next().into_iter().collect();
         let start = |(rank, link)| {
-            let thread = thread::Builder::new().name(format!("imbrex-{rank}")).stack_size(host::STACK);
+            let thread =
+                thread::Builder::new().name(format!("imbrex-{rank}")).stack_size(host::STACK);
             let body = move || {
                 let _logs = world.charter.logs.then(|| dispatcher::set_default(logs));
                 island::run(world, rank..rank + 1, vec![link], each).1
             };
-            let no_thread = |cause| Error::new(format!("cannot start a thread: {cause}; lower IMBREX_RANKS"));
-            thread.spawn_scoped(scope, body).map_err(|cause| world.agenda.fail(&no_thread(cause))).ok()
+            let no_thread =
+                |cause| Error::new(format!("cannot start a thread: {cause}; lower IMBREX_RANKS"));
+            thread
+                .spawn_scoped(scope, body)
+                .map_err(|cause| world.agenda.fail(&no_thread(cause)))
+                .ok()
         };
         let others: Vec<_> = (1..).zip(links).filter_map(start).collect();
         let (value, mut tracks) = island::run(world, 0..1, own, driver);
@@ -96,7 +102,8 @@ pub(crate) fn launch<T>(
         (value, tracks)
     });
     let tracks: Vec<Track> = tracks;
-    let written = trace.map(|file| file.write(&world.charter, &settings, "simulated", tracks.into_iter()));
+    let written =
+        trace.map(|file| file.write(&world.charter, &settings, "simulated", tracks.into_iter()));
     world.agenda.failure().map_or(written.unwrap_or(Ok(())).map(|()| value), Err)
 }
 

@@ -35,7 +35,9 @@ impl Seeds {
     /// its seed, and the command that replays it.
     pub fn check<T>(&self, mut program: impl FnMut(Builder) -> Result<T>) -> Result<()> {
         if self.seeds.is_empty() || self.ranks.is_empty() {
-            return Err(Error::usage("`Seeds` would run nothing; give it a seed and a number of ranks"));
+            return Err(Error::usage(
+                "`Seeds` would run nothing; give it a seed and a number of ranks",
+            ));
         }
         // The builder reads these too, and refuses a bad value.
         let (one_seed, one_size) = (variable("IMBREX_SIM_SEED"), variable("IMBREX_RANKS"));
@@ -62,9 +64,15 @@ impl Seeds {
 fn command() -> String {
     let quote = |word: &str| {
         let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./".contains(c);
-        if word.chars().all(plain) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        if word.chars().all(plain) {
+            word.into()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
     };
-    let is_other = |name: &str| name.starts_with("IMBREX_") && !["IMBREX_SIM_SEED", "IMBREX_RANKS"].contains(&name);
+    let is_other = |name: &str| {
+        name.starts_with("IMBREX_") && !["IMBREX_SIM_SEED", "IMBREX_RANKS"].contains(&name)
+    };
     let mut words: Vec<String> = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .filter(|(name, _)| is_other(name))
@@ -72,16 +80,22 @@ fn command() -> String {
         .collect();
     words.sort();
     // The test runner names each test's thread after it.
-    match (std::thread::current().name().filter(|&name| name != "main"), variable("CARGO_PKG_NAME")) {
+    match (std::thread::current().name().filter(|&name| name != "main"), variable("CARGO_PKG_NAME"))
+    {
         (Some(test), Some(package)) => {
             let target = test_target().map_or(String::new(), |target| format!(" {target}"));
-            words.push(format!("cargo test -p {package}{target} -- --exact {} --include-ignored --nocapture", quote(test)));
+            words.push(format!(
+                "cargo test -p {package}{target} -- --exact {} --include-ignored --nocapture",
+                quote(test)
+            ));
         }
         (test, _) => {
             let mut arguments = env::args_os().map(|word| quote(&word.to_string_lossy()));
             words.extend(arguments.next());
             match test {
-                Some(test) => words.push(format!("--exact {} --include-ignored --nocapture", quote(test))),
+                Some(test) => {
+                    words.push(format!("--exact {} --include-ignored --nocapture", quote(test)))
+                }
                 None => words.extend(arguments),
             }
         }

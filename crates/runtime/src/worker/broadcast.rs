@@ -13,9 +13,9 @@
 //! A broadcast to a subset goes straight to the members' workers, and is ordered like a call.
 //! Within a rank everything goes straight, so no rule is needed.
 
-use super::{Shard, Worker};
 use super::mail::Note;
 use super::ready::Task;
+use super::{Shard, Worker};
 use crate::array::{ArrayId, Ordinal};
 use crate::letter::Letter;
 use crate::roster::WorkerId;

@@ -1,15 +1,15 @@
 //! Saying what a job waits for, in a few lines however many actors it has.
 
-use super::{Element, Worker};
 use super::mail::Note;
 use super::waves::{Question, Topic};
+use super::{Element, Worker};
 use crate::step::Phase;
 use crate::{Error, Result};
 use imbrex_net::Lane;
-use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::time::Duration;
 
 /// How many groups travel up the tree, and how many are printed.
 const KEPT: usize = 64;
@@ -62,9 +62,13 @@ impl Findings {
         items.dedup_by(|a, b| a.0 == b.0);
         let (site, step) = (&element.site, element.stepper().step());
         for (name, detail) in items {
-            let cause = (order, format!("of \"{}\"", site.shard.name), format!("{verb} {name}").trim_end().into());
+            let cause = (
+                order,
+                format!("of \"{}\"", site.shard.name),
+                format!("{verb} {name}").trim_end().into(),
+            );
             let comma = if detail.is_empty() { "" } else { ", " };
-let first = (step, site.ordinal(), format!("{site} at step {step}{comma}{detail}"));
+            let first = (step, site.ordinal(), format!("{site} at step {step}{comma}{detail}"));
             self.add(cause, Group { count: 1, last_step: step, first });
         }
     }
@@ -126,7 +130,10 @@ impl Worker {
                     let mut lacks = element.lacks();
                     if lacks.is_empty() {
                         let (what, fix) = match self.outside.get() {
-                            0 => ("a future from outside imbrex", "which needs `cx.outside(…)` around it"),
+                            0 => (
+                                "a future from outside imbrex",
+                                "which needs `cx.outside(…)` around it",
+                            ),
                             _ => ("something outside imbrex", ""),
                         };
                         lacks.push((what.into(), fix.into()));

@@ -61,13 +61,31 @@ pub(crate) enum Mail {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Note {
     Cast(Cast),
-    Reply { ticket: u64, ordinal: Ordinal, value: Parcel },
+    Reply {
+        ticket: u64,
+        ordinal: Ordinal,
+        value: Parcel,
+    },
     Inits(Inits),
-    Shares { channel: ChannelId, tag: u32, round: u64, count: u64, parts: Vec<Parcel> },
-    Reduced { channel: ChannelId, tag: u32, parts: Vec<Parcel> },
+    Shares {
+        channel: ChannelId,
+        tag: u32,
+        round: u64,
+        count: u64,
+        parts: Vec<Parcel>,
+    },
+    Reduced {
+        channel: ChannelId,
+        tag: u32,
+        parts: Vec<Parcel>,
+    },
     Question(Question),
-    Answer { from: WorkerId, topic: Topic, tally: Tally },
-        Order(Order),
+    Answer {
+        from: WorkerId,
+        topic: Topic,
+        tally: Tally,
+    },
+    Order(Order),
     /// Goes up the tree, and has the root print the job's state.
     AskForState,
 }
@@ -222,7 +240,7 @@ impl Worker {
             Note::Question(question) => self.accept_question(question),
             Note::Answer { from, topic, tally } => self.accept_answer(from, topic, tally),
             Note::Order(order) => self.accept_order(order),
-Note::AskForState => self.ask_for_state(),
+            Note::AskForState => self.ask_for_state(),
         }
     }
 }

@@ -35,9 +35,9 @@ pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
 pub(crate) use shard::Shard;
 pub use timers::Timer;
 
+use crate::array::{ArrayId, Ordinal};
 use crate::registry::Registry;
 use crate::roster::{Roster, WorkerId};
-use crate::array::{ArrayId, Ordinal};
 use crate::settings::{Policy, Settings};
 use crate::shared::SharedValue;
 use crate::watch::{Meters, Tracer};
@@ -224,9 +224,9 @@ impl Worker {
             meters: Meters::default(),
             tracer: charter.trace_limit.map(|limit| Box::new(Tracer::new(id, limit).into())),
             watched: charter.trace_limit.is_some() || charter.logs || charter.simulated,
-shuffled: charter.shuffled,
-running: Cell::new(None),
-asked_for_state: Cell::new(None),
+            shuffled: charter.shuffled,
+            running: Cell::new(None),
+            asked_for_state: Cell::new(None),
             charter,
             team,
             mailbox,
@@ -327,10 +327,10 @@ asked_for_state: Cell::new(None),
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
-self.ports.now() - Time(0)
-}
+        self.ports.now() - Time(0)
+    }
 
-fn is_leader(&self) -> bool {
+    fn is_leader(&self) -> bool {
         self.id == self.siblings.start
     }
 

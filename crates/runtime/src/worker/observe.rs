@@ -3,8 +3,8 @@
 //! With no trace and no subscriber to logs, each of these hooks is one test of a field.
 
 use super::execute::Entry;
-use super::{Element, Mail, Worker};
 use super::post::Waybill;
+use super::{Element, Mail, Worker};
 use crate::watch::{Spot, Tracer};
 use crate::{Counters, Error, Result};
 use imbrex_core::wire::Parcel;
@@ -123,7 +123,7 @@ impl Worker {
     #[cold]
     pub(super) fn begin_task(&self, element: &Element, entry: Entry) {
         let site = &element.site;
-self.running.set(Some((site.shard.id, site.ordinal())));
+        self.running.set(Some((site.shard.id, site.ordinal())));
         let cause = match entry {
             Entry::Call(_) | Entry::Reduced => Cause::Call,
             Entry::Step => Cause::Step,
@@ -145,9 +145,9 @@ self.running.set(Some((site.shard.id, site.ordinal())));
 
     #[cold]
     pub(super) fn end_task(&self, element: &Element) {
-self.running.set(None);
-self.ports.spend();
-self.end_stretch();
+        self.running.set(None);
+        self.ports.spend();
+        self.end_stretch();
         if self.charter.logs
             && let Some(span) = &element.extras().log
         {

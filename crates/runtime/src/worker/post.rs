@@ -39,6 +39,9 @@ impl Post {
     }
 }
 
+/// Stands for the receiver of a reply, which is no actor.
+const DRIVER: (ArrayId, Ordinal) = (ArrayId::MAX, 0);
+
 /// Where a message goes, and what a trace or the simulator needs to know of it.
 #[derive(Clone, Copy)]
 pub(super) struct Waybill {
@@ -146,7 +149,7 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let home = shard.shape.home(target.ordinal, &self.roster);
-let waybill = Waybill::to_actor(home, (target.array, target.ordinal), Via::Call, priority);
+        let waybill = Waybill::to_actor(home, (target.array, target.ordinal), Via::Call, priority);
         if self.siblings.contains(&home) {
             let mail = Mail::Call { target, priority, letter: smallbox!(letter) };
             self.hand(waybill, mail);
@@ -191,7 +194,7 @@ let waybill = Waybill::to_actor(home, (target.array, target.ordinal), Via::Call,
             return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
         }
         let home = shard.shape.home(ordinal, &self.roster);
-let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);
+        let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);
         if self.siblings.contains(&home) {
             let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) };
             self.hand(waybill, mail);
@@ -209,7 +212,8 @@ let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);
 
     /// Sends a note to any worker, this one included. It is never taken in before this returns.
     pub(super) fn send_note(&self, to: WorkerId, lane: Lane, note: Note) -> Result<()> {
-        let (counted, waybill) = (note.is_counted(), Waybill { to, lane, via: note.via(), actor: None });
+        let actor = matches!(note, Note::Reply { .. }).then_some(DRIVER);
+        let (counted, waybill) = (note.is_counted(), Waybill { to, lane, via: note.via(), actor });
         if self.siblings.contains(&to) {
             self.hand(waybill, Mail::Note(Box::new(note)));
         } else {

@@ -36,7 +36,7 @@ pub(crate) enum Question {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Topic {
     Define,
-        Rest,
+    Rest,
     State,
     Pace(ArrayId),
 }
@@ -47,7 +47,7 @@ impl Question {
             Self::Define { .. } | Self::End => Topic::Define,
             Self::Quiet { .. } | Self::Explain => Topic::Rest,
             Self::State => Topic::State,
-Self::Pace { array, .. } => Topic::Pace(*array),
+            Self::Pace { array, .. } => Topic::Pace(*array),
         }
     }
 }
@@ -208,7 +208,7 @@ impl Worker {
                 Some(Tally::default())
             }
             Question::State => Some(Tally { findings: self.findings(), ..Tally::default() }),
-Question::Quiet { .. } | Question::Explain => None,
+            Question::Quiet { .. } | Question::Explain => None,
         };
         if let Some(own) = own {
             wave.tally.add(own);
@@ -253,10 +253,10 @@ Question::Quiet { .. } | Question::Explain => None,
             Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),
             Question::State => {
-crate::host::say(&tally.findings.state("the job"));
-Ok(())
-}
-Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
+                crate::host::say(&tally.findings.state("the job"));
+                Ok(())
+            }
+            Question::Pace { array, run, .. } => self.next_pace(array, run, tally.floor),
         }
     }
 }
