@@ -198,7 +198,7 @@ impl Worker {
     /// Takes in a frame from another rank.
     #[inline]
     pub(crate) fn accept_frame(&self, parcel: Parcel) -> Result<()> {
-        if self.tracer.is_some() { self.accept_labelled(parcel) } else { self.open_frame(parcel) }
+        if self.labels_frames() { self.accept_labelled(parcel) } else { self.open_frame(parcel) }
     }
 
     #[inline(always)]

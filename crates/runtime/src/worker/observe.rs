@@ -13,7 +13,7 @@ use imbrex_team::{Seat, Work};
 use imbrex_trace::{Cause, MessageId, Record, Residents, Track, Via};
 use std::cell::RefCell;
 
-/// In a traced job, every frame ends with its message's id, or with this.
+/// Where frames are labelled, each ends with its message's id, or with this.
 const UNRECORDED: MessageId = MessageId { worker: u32::MAX, number: u32::MAX };
 
 impl Element {
@@ -78,11 +78,21 @@ impl Worker {
         self.trace(|tracer, now| tracer.send(now, waybill.to, via, bytes, waybill.priority()))
     }
 
-    /// In a traced job, ends a frame with its id.
+    /// Whether frames end with an id. Under the simulator they always do, since a frame's size
+    /// decides when it arrives, and a seed must give one order with a trace and without.
+    #[inline(always)]
+    pub(super) fn labels_frames(&self) -> bool {
+        self.watched && (self.tracer.is_some() || self.charter.simulated)
+    }
+
+    /// Ends a frame with its id, if frames are labelled.
     #[cold]
     pub(super) fn label_frame(&self, waybill: Waybill, rank: Rank, parcel: &mut Parcel) {
-        let (Some(tracer), bytes) = (&self.tracer, parcel.size() as u64) else { return };
-        if waybill.via.is_some() {
+        if !self.labels_frames() {
+            return;
+        }
+        let bytes = parcel.size() as u64;
+        if let (Some(tracer), Some(_)) = (&self.tracer, waybill.via) {
             tracer.borrow_mut().count(rank, bytes);
         }
         let id = self.trace_send(waybill, bytes);
@@ -90,7 +100,7 @@ impl Worker {
         parcel.body.extend_from_slice([worker, number].map(u32::to_le_bytes).as_flattened());
     }
 
-    /// Takes in a frame of a traced job.
+    /// Takes in a frame that ends with an id.
     #[cold]
     pub(super) fn accept_labelled(&self, mut parcel: Parcel) -> Result<()> {
         let Some((rest, label)) = parcel.body.split_last_chunk::<8>() else {
