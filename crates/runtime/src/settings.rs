@@ -96,7 +96,8 @@ const SETTINGS: &[(&str, Setter)] = &[
     }),
     ("IMBREX_SIM_FAULTS", |s, text| text.parse().map(|faults| s.faults = faults)),
     (TRACE, |s, text| {
-        s.trace = (!text.is_empty() && !text.eq_ignore_ascii_case("none")).then(|| text.into());
+        let is_off = ["", "none", "off"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        s.trace = (!is_off).then(|| text.into());
         Ok(())
     }),
     ("IMBREX_TRACE_LIMIT", |s, text| count(text, MOST_RECORDS).map(|n| s.trace_limit = n as usize)),

@@ -142,7 +142,11 @@ impl<'a> Run<'a> {
         let each = actors / tracks.len() as f64;
         let unit = if tracks.iter().all(|track| track.cores <= 1) { "core" } else { "team" };
         let shown = (each * 100.0).round() / 100.0;
-        (each > 0.0 && each < ENOUGH_ACTORS && self.waiting() >= COSTLY).then(|| Advice {
+        // More actors can hide a wait only behind computing that is there.
+        let loads = self.loads(true);
+        let computing = loads.iter().map(|load| load.1).sum::<f64>() / loads.len() as f64;
+        let gain = self.waiting().min(computing / self.length);
+        (each > 0.0 && each < ENOUGH_ACTORS && gain >= COSTLY).then(|| Advice {
             id: "few-actors",
             title: format!(
                 "{shown} actor{} per {unit} is too few",

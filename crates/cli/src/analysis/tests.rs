@@ -130,6 +130,7 @@ fn waiting_is_put_down_to_few_actors_or_else_to_the_link() {
     let few = only(Sample::ring(4, 2, 10, MS, 4 * MS), "few-actors");
     assert_eq!(few.title, "2 actors per core is too few");
     assert!(few.evidence.contains("Overlap was 25%") && few.fix.contains("32 actors"), "{few:?}");
+    only(Sample::ring(4, 2, 10, MS, 40 * MS), "link-bound");
     let link = only(Sample::ring(4, 8, 10, MS, 40 * MS), "link-bound");
     assert!(link.fix.contains("IMBREX_POLICY=remote-first,stagger"), "{link:?}");
 }

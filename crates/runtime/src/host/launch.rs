@@ -3,6 +3,7 @@
 use super::hub::Poller;
 use super::job::Job;
 use super::program::{Premises, Program};
+use super::signal::Flag;
 use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
 use crate::roster::Roster;
@@ -19,6 +20,8 @@ pub(crate) fn launch<T>(
     drivers: Drivers,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {
+    // The signal must not kill a job that is still starting.
+    let _deaf = Flag::listen();
     let spmd = matches!(drivers, Drivers::Each(_));
     let launcher = imbrex_net::launcher();
     if let Some(seed) = program.as_ref().ok().and_then(|program| program.settings.seed) {

@@ -50,7 +50,6 @@ pub(crate) fn launch_on<T>(
     let link = settings.link.iter().try_for_each(World::check_link);
     agree(&world, link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}"))))?;
     let poller = fit_threads(&world, &mut settings);
-    let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
 
     let machine = Machine::detect();
     let mask: Vec<u8> =
@@ -67,6 +66,7 @@ pub(crate) fn launch_on<T>(
         _ => Roster::new(world.gather_all(workers)),
     };
 
+    let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
     let origin = Instant::now();
     let (premises, clock) = (Premises::new(layout, &settings, origin), super::clock(origin));
     let bells = premises.bells().collect();

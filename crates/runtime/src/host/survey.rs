@@ -19,6 +19,11 @@ impl Survey {
     pub fn of(machine: &Machine, ranks: Option<u32>) -> Result<Self> {
         let mut settings = Settings::resolve(&[], std::env::vars_os())?;
         settings.ranks = ranks.unwrap_or(settings.ranks);
+        if settings.seed.is_some() {
+            // The simulator has one thread, however many ranks it holds.
+            settings =
+                Settings { workers: Some(1), policy: settings.policy, ..Settings::default() };
+        }
         let layouts = settings.plan_in_process(machine)?;
         Ok(Self {
             layouts,

@@ -4,8 +4,8 @@ use crate::settings::Settings;
 use crate::worker::Charter;
 use crate::{Error, Result};
 use imbrex_trace::{Job, Track, Writer};
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufWriter};
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct TraceFile {
@@ -14,11 +14,11 @@ pub(crate) struct TraceFile {
 }
 
 impl TraceFile {
-    /// Opened before the job, so that a bad path costs no run. An earlier trace stays until `write`.
+    /// Made just before the job, so that a bad path costs no run, and an earlier trace cannot pass
+    /// for that of a job that was killed.
     pub(crate) fn open(settings: &Settings) -> Result<Option<Self>> {
         let open = |path: &Path| {
-            let file = OpenOptions::new().write(true).create(true).truncate(false).open(path);
-            let file = file.map_err(|cause| {
+            let file = File::create(path).map_err(|cause| {
                 Error::usage(format!(
                     "IMBREX_TRACE={}: {cause}; name a file in a folder that exists and can be written",
                     path.display()
@@ -61,13 +61,10 @@ impl TraceFile {
     }
 
     fn fill(file: File, job: &Job, tracks: impl Iterator<Item = Track>) -> io::Result<()> {
-        if file.metadata()?.is_file() {
-            file.set_len(0)?;
-        }
-        let mut writer = Writer::new(BufWriter::with_capacity(1 << 16, file), job)?;
+        let mut writer = Writer::new(file, job)?;
         for track in tracks {
             writer.track(&track)?;
         }
-        io::Write::flush(&mut writer.finish()?)
+        writer.finish().map(drop)
     }
 }

@@ -253,7 +253,12 @@ impl<'a> Island<'a> {
             findings.merge(seat.worker.findings());
         }
         let (seed, now) = (self.world.seed, self.world.agenda.now() - Time(0));
-        host::say(&findings.state(&format!("the simulation with seed {seed}, at {now:?}")));
+        let part = if self.world.charter.spmd {
+            format!("rank {} in ", self.first)
+        } else {
+            String::new()
+        };
+        host::say(&findings.state(&format!("{part}the simulation with seed {seed}, at {now:?}")));
     }
 
     fn pump(&self, done: &mut dyn FnMut() -> bool) -> Result<()> {

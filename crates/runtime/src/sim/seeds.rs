@@ -41,6 +41,11 @@ impl Seeds {
         }
         // The builder reads these too, and refuses a bad value.
         let (one_seed, one_size) = (variable("IMBREX_SIM_SEED"), variable("IMBREX_RANKS"));
+        if one_seed.as_ref().is_some_and(|seed| seed.eq_ignore_ascii_case("none")) {
+            return Err(Error::usage(
+                "IMBREX_SIM_SEED=none would keep `Seeds` from simulating; unset it",
+            ));
+        }
         let most = |only: &Option<String>| if only.is_some() { 1 } else { usize::MAX };
         for seed in self.seeds.clone().take(most(&one_seed)) {
             for &ranks in self.ranks.iter().take(most(&one_size)) {

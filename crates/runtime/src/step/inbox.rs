@@ -147,7 +147,14 @@ impl Element {
     pub(crate) fn lacks(&self) -> Vec<(String, String)> {
         let describe = |(key, (why, _)): (WaitKey, &(Wait, Option<Waker>))| match *why {
             Wait::Input { port, describe } => {
-                (format!("input \"{port}\""), format!("slot {}", describe(key.slot)))
+                // An unread input's slot is known only by its number.
+                let (name, number) = (describe(key.slot), key.slot.to_string());
+                let alias = if name == number || name == "()" {
+                    String::new()
+                } else {
+                    format!(" ({number})")
+                };
+                (format!("input \"{port}\""), format!("slot {name}{alias}"))
             }
             Wait::Reduction { name, round } => {
                 (format!("reduction \"{name}\""), format!("round {round}"))

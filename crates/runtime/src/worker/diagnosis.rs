@@ -17,7 +17,8 @@ const SHOWN: usize = 8;
 /// Requests for the state within this time are taken for one.
 const ONE_SIGNAL: Duration = Duration::from_secs(1);
 
-/// What a group has in common: its place in the report, whose it is, and what is the matter.
+/// What a group has in common: its place in the report, what its members are (`of "u"` for actors),
+/// and what is the matter.
 type Cause = (u8, String, String);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -83,7 +84,9 @@ impl Findings {
             let (plural, first_step, example) =
                 (if *count == 1 { "" } else { "s" }, first.0, &first.2);
             let _ = match whose.as_str() {
-                "" => write!(text, "\n  {count} driver{plural} {what}; first: {example}"),
+                _ if !whose.starts_with("of ") => {
+                    write!(text, "\n  {count} {whose}{plural} {what}; first: {example}")
+                }
                 _ if first_step == *last_step => {
                     write!(text, "\n  {count} actor{plural} {whose} {what}; first: {example}")
                 }
@@ -148,13 +151,20 @@ impl Worker {
                 }
             }
         }
-        if let Some(what) = &self.conductor.borrow().waits_for {
+        let mut add = |order, noun: &str, what: String, count: usize| {
             let first = (0, self.rank, format!("rank {}", self.rank));
-            findings.add(
-                (3, String::new(), format!("in {what}")),
-                Group { count: 1, last_step: 0, first },
-            );
+            if count > 0 {
+                findings.add(
+                    (order, noun.into(), what),
+                    Group { count: count as u64, last_step: 0, first },
+                );
+            }
+        };
+        if let Some(what) = &self.conductor.borrow().waits_for {
+            add(3, "driver", format!("in {what}"), 1);
         }
+        add(5, "task", "queued to run".into(), self.ready.borrow().len());
+        add(5, "timer", "set".into(), self.timers.borrow().len());
         findings
     }
 

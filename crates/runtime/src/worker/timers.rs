@@ -31,6 +31,10 @@ pub(super) struct Timers {
 }
 
 impl Timers {
+    pub(super) fn len(&self) -> usize {
+        self.pending.len()
+    }
+
     #[inline]
     pub(super) fn next(&self) -> Option<Time> {
         self.pending.first_key_value().map(|(timer, _)| timer.due)
