@@ -4,6 +4,7 @@ mod analysis;
 mod console;
 mod doctor;
 mod page;
+mod predict;
 mod read;
 mod report;
 #[cfg(test)]
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Shows the cores, MPI and GPUs, the layout that a run would get, and what is wrong with it
     Doctor(doctor::Flags),
+    /// Predicts a traced run's time under another link, policy or topology
+    Predict(predict::Flags),
     /// Explains where a traced run's time went, and what to change
     Report(report::Flags),
 }
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         None => console::print(&Cli::command().render_help().to_string()),
         Some(Command::Doctor(flags)) => doctor::run(&flags),
+        Some(Command::Predict(flags)) => predict::run(&flags),
         Some(Command::Report(flags)) => report::run(&flags),
     };
     outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)

@@ -28,7 +28,7 @@ pub(crate) struct Figure {
 }
 
 /// Shows as plain text in HTML, whatever it holds.
-struct Text<'a>(&'a str);
+pub(crate) struct Text<'a>(pub(crate) &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -32,23 +32,25 @@ pub(crate) fn run(flags: &Flags) -> Result<(), Failure> {
     trace.warnings.iter().for_each(|warning| console::warn(warning));
     let analysis = Analysis::new(&trace);
     if let Some(out) = &flags.html {
-        fs::write(out, page::render(&analysis)).map_err(|error| {
-            let message =
-                format!("cannot write {}: {error}. Give --html another path", out.display());
-            match error.kind() {
-                ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-                    Failure::Input(message)
-                }
-                _ => Failure::Running(message),
-            }
-        })?;
+        write_page(out, &page::render(&analysis))?;
     }
     let html = flags.html.as_deref();
     console::print(&if flags.json { figures(&analysis, html) } else { summary(&analysis, html) })
 }
 
+/// Writes the page that `--html` asks for.
+pub(crate) fn write_page(out: &Path, page: &str) -> Result<(), Failure> {
+    fs::write(out, page).map_err(|error| {
+        let message = format!("cannot write {}: {error}. Give --html another path", out.display());
+        match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Failure::Input(message),
+            _ => Failure::Running(message),
+        }
+    })
+}
+
 /// Refuses a bad `--html` before a long trace is read.
-fn check_output(trace: &Path, out: &Path) -> Result<(), Failure> {
+pub(crate) fn check_output(trace: &Path, out: &Path) -> Result<(), Failure> {
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
     let fault = if out.is_dir() {
         "is a directory. Name a file, such as report.html"
