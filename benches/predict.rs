@@ -162,7 +162,7 @@ impl Case {
             format!("{} ({} actors)", self.name, self.blocks.pow(2)),
             format!("`{link}`"),
             show(&rounds.samples(0, |run| run.0)),
-            Unit::Seconds.show((self.latency + self.transfer) * step * f64::from(steps)),
+            Unit::Seconds.show(self.latency.max(self.transfer) * step * f64::from(steps)),
             show(&predicted),
             show(&real),
             format!("{ratio:.3}× ({low:.2}–{high:.2})"),
@@ -193,6 +193,7 @@ fn main() {
     plan.heading("Predictions against real runs");
     program::line(format_args!(
         "{table}\nJacobi on two ranks. Every link is emulated: shaped TCP by the kernel, and the \
-         others by IMBREX_LINK. \"Link alone\" is the latency and transfer time of every step's edges."
+         others by IMBREX_LINK. \"Link alone\" is the steps' latency or their transfer \
+         time, whichever is more."
     ));
 }

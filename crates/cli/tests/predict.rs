@@ -148,6 +148,25 @@ fn priority_and_then_remote_first_choose_the_next_task() {
 }
 
 #[test]
+fn a_timer_keeps_its_delay_and_a_reduction_passes_on_at_once() {
+    let mut sample = Sample::new(3, 1, 1);
+    let first = sample.step(2, 0, 0, 0);
+    let timer = sample.send(first, 0, 2, 0);
+    resend(&mut sample, 2, Via::Timer, 0);
+    sample.idle(2, 0, 5 * MS);
+    let woken = sample.step(2, 0, 5 * MS, 6 * MS);
+    sample.deliver(timer, 5 * MS, woken);
+    let share = sample.send(woken, 5 * MS, 1, 8);
+    resend(&mut sample, 2, Via::Reduction, i64::MIN);
+    let relay = sample.task(1, Cause::Relay, None, 5 * MS, 5 * MS);
+    sample.deliver(share, 5 * MS, relay);
+    let sum = sample.send(relay, 5 * MS, 0, 8);
+    let last = call(&mut sample, 0, 5 * MS, 6 * MS);
+    sample.deliver(sum, 5 * MS, last);
+    assert_eq!(time(&sample, "--link latency=2ms --policy none"), 10_000);
+}
+
+#[test]
 fn a_node_shares_its_link_equally_or_in_turns() {
     let sample = transfers(4, &[(0, 2, 10 * MS), (1, 3, MS)], 1_000_000);
     let shared = "--link bandwidth=100MB/s,ranks-per-node=2";
@@ -286,4 +305,23 @@ fn a_real_trace_pays_one_latency_in_each_step() {
     // Beside an hour, what the machine took is nothing. The start adds one and the waves four.
     let slow = figures(&fs::read(path).unwrap(), "--link latency=3600s");
     assert_eq!((slow["seconds"].as_f64().unwrap() / 3600.0).round(), (STEPS + 5) as f64);
+}
+
+#[test]
+fn a_real_trace_with_a_driver_on_each_rank_has_a_time_for_each_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.json");
+    let job = Builder::new().register(kind::<Cell>("cell", 1).steps());
+    let outcome = job.ranks(2).workers(2).trace(&path).spmd(|rt| {
+        for name in ["first", "second"] {
+            rt.spawn::<Cell>(name, Shape::line(6), ())?;
+            rt.run()?;
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    let slow = figures(&fs::read(path).unwrap(), "--link latency=3600s");
+    let runs = slow["run_seconds"].as_array().unwrap().iter();
+    let hours = Vec::from_iter(runs.map(|run| (run.as_f64().unwrap() / 3600.0).round() as u64));
+    assert_eq!(hours, [STEPS + 5; 2]);
 }
