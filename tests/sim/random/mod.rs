@@ -1,0 +1,112 @@
+//! Random programs, each checked against a sequential model.
+//!
+//! A seed picks a machine and a *script*. The model draws the script as it runs it, one task after
+//! another, so it knows every task, its run and its result. Real actors then follow the script
+//! under the simulator, and report to a ledger that the runtime cannot see.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `layout` | ranks, workers, link, faults, arrays and subsets |
+//! | `script` | tasks, and the acts that cause them |
+//! | `calls`, `steps`, `reductions` | the model: each adds one protocol's share to a script |
+//! | `actor`, `driver` | the program that follows a script |
+//! | `ledger` | each task once, in order, and before its run ends |
+//!
+//! A new protocol gets a module that adds tasks in `Script::draw`, and an `Act` that `actor`
+//! performs. The ledger then checks it, mixed with all the others.
+//!
+//! `SIM_SEEDS=start..end` picks other seeds than the first 1,000.
+
+mod actor;
+mod calls;
+mod dice;
+mod driver;
+mod layout;
+mod ledger;
+mod payload;
+mod reductions;
+mod script;
+mod steps;
+
+use script::Script;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use std::{env, panic, thread};
+
+/// A lost message keeps a job looking for quiescence for ever, so a seed gets only this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = env::var("SIM_SEEDS") else { return 0..1000 };
+    let number = |word: &str| word.trim().parse().ok();
+    let range = text.split_once("..").and_then(|(start, end)| Some(number(start)?..number(end)?));
+    let range = range.filter(|range| !range.is_empty());
+    range.unwrap_or_else(|| panic!("SIM_SEEDS={text} names no seeds; write as in 1000..2000"))
+}
+
+fn check(seed: u64) -> imbrex::Result<()> {
+    let run = || {
+        let script = Script::draw(seed);
+        driver::run(script.layout.builder(seed), script).map(drop)
+    };
+    panic::catch_unwind(run).unwrap_or_else(|_| Err(imbrex::Error::new("a panic, shown above")))
+}
+
+fn fail(seed: u64, what: impl std::fmt::Display) -> ! {
+    panic!(
+        "seed {seed} fails: {what}\non {}\nreplay it with\n  \
+         SIM_SEEDS={seed}..{} cargo test --test sim random_programs",
+        Script::draw(seed).layout,
+        seed + 1
+    )
+}
+
+#[test]
+fn random_programs_agree_with_the_model() {
+    let (seeds, (report, reports)) = (seeds(), mpsc::channel());
+    let left = Arc::new(Mutex::new(seeds.clone()));
+    for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+        let (left, report) = (left.clone(), report.clone());
+        thread::spawn(move || {
+            let next = || left.lock().unwrap().next();
+            while next().is_some_and(|seed| report.send((seed, check(seed))).is_ok()) {}
+        });
+    }
+    // Seeds are judged in order, so that the lowest failure is the one reported.
+    let (mut passed, mut failed) = (BTreeSet::new(), Vec::new());
+    for seed in seeds {
+        while !passed.remove(&seed) {
+            if let Some((_, error)) = failed.iter().find(|(other, _)| *other == seed) {
+                fail(seed, error);
+            }
+            match reports.recv_timeout(PATIENCE) {
+                Ok((other, Ok(()))) => drop(passed.insert(other)),
+                Ok((other, Err(error))) => {
+                    *left.lock().unwrap() = 0..0;
+                    failed.push((other, error));
+                }
+                Err(_) => fail(seed, "the job does not end"),
+            }
+        }
+    }
+}
+
+/// Runs the program of the seed `program`, on its own machine, with the delays of `seed`.
+pub(crate) fn run_program(
+    program: u64,
+    seed: u64,
+    adjust: impl FnOnce(imbrex::Builder) -> imbrex::Builder,
+) -> Vec<usize> {
+    let script = Script::draw(program);
+    driver::run(adjust(script.layout.builder(seed)), script).unwrap()
+}
+
+/// The first seeds whose programs are busy on a few ranks, and run under `spmd` or not.
+pub(crate) fn busy_programs(spmd: bool) -> impl Iterator<Item = u64> {
+    (0..).filter(move |&seed| {
+        let Script { layout, tasks, .. } = Script::draw(seed);
+        layout.spmd == spmd && (3..20).contains(&layout.ranks) && tasks.len() > 100
+    })
+}
