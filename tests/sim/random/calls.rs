@@ -54,6 +54,9 @@ impl Cascade<'_> {
             if wide && self.dice.one_in(2) {
                 acts.extend(self.spray(from));
             }
+            if self.broadcasts > 0 && self.dice.one_in(6) {
+                acts.extend(self.braid(from));
+            }
             acts.extend(self.burst(from, longest));
             self.script.tasks[task].acts.extend(acts);
         }
@@ -101,6 +104,25 @@ impl Cascade<'_> {
         (0..count).map(act).collect()
     }
 
+    /// A call and a broadcast, with a broadcast at another priority between them. Each may take its
+    /// own way, and the first must still come before the last.
+    fn braid(&mut self, from: Party) -> [Act; 3] {
+        let (to, priority) = (self.anyone(), self.script.priority(self.dice));
+        let (array, other) = (self.script.layout.actors[to].0, self.dice.pick(&[-2, 1]));
+        [
+            Act::Call(self.task(from, to, priority)),
+            self.broadcast(from, array, Priority(other)),
+            self.broadcast(from, array, priority),
+        ]
+    }
+
+    fn broadcast(&mut self, from: Party, group: usize, priority: Priority) -> Act {
+        let members = self.script.layout.groups[group].members.clone();
+        let load = self.script.load(self.dice, members.len());
+        let gathers = matches!(from, Party::Driver(_)) && self.dice.one_in(3);
+        Act::Broadcast { group, tasks: self.tasks(from, &members, priority, load), gathers }
+    }
+
     /// Small calls to every rank, so that some are relayed, and then calls that may take any way.
     fn spray(&mut self, from: Party) -> Vec<Act> {
         let everyone = self.script.layout.groups[0].members.clone();
@@ -120,14 +142,7 @@ impl Cascade<'_> {
         if roll < self.broadcasts {
             let group =
                 if self.dice.one_in(2) { array } else { self.dice.below(layout.groups.len()) };
-            let members = layout.groups[group].members.clone();
-            let load = self.script.load(self.dice, members.len());
-            let gathers = matches!(from, Party::Driver(_)) && self.dice.one_in(3);
-            return Act::Broadcast {
-                group,
-                tasks: self.tasks(from, &members, priority, load),
-                gathers,
-            };
+            return self.broadcast(from, group, priority);
         }
         let Party::Actor(sender) = from else {
             let task = self.task(from, to, priority);
