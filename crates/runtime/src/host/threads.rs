@@ -1,10 +1,10 @@
 //! Starting the threads of the ranks in this process, and seeing them out.
 
-use super::hub::{Driven, Hub};
+use super::hub::{Hub, Poller};
 use super::pump::Pump;
 use super::signal::Listener;
 use super::{comm, progress, warn};
-use crate::driver::{Engine, conduct};
+use crate::driver::{Engine, run_driver};
 use crate::worker::Charter;
 use crate::{Error, Result, Runtime, panics};
 use imbrex_trace::Track;
@@ -69,7 +69,7 @@ pub(super) fn run<T>(
             let helper = named("imbrex-progress".into()).spawn_scoped(scope, || progress::run(hub));
             helpers.extend(helper.map_err(no_thread));
         }
-        for hub in hubs.iter().filter(|hub| hub.driven == Driven::ByThreads) {
+        for hub in hubs.iter().filter(|hub| hub.poller == Poller::Threads) {
             for number in 0..hub.planes.len() {
                 let thread = named(format!("imbrex-comm-{number}"));
                 let helper = thread.spawn_scoped(scope, move || comm::run(hub, number));
@@ -126,7 +126,7 @@ fn work<T>(
 }
 
 fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
-    let (value, spmd) = (conduct(pump, driver)?, pump.worker().charter.spmd);
+    let (value, spmd) = (run_driver(pump, driver)?, pump.worker().charter.spmd);
     if !spmd && hub.job.abort.is_none() {
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
