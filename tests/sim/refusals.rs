@@ -94,7 +94,17 @@ fn a_sender_is_refused() {
 #[cfg(feature = "mpi")]
 #[test]
 fn a_callers_communicator_is_refused() {
-    assert_refused(simulated(1, 1).spmd_on(0, |_| Ok(())), &["cannot be simulated"]);
+    // MPI changes the environment, which the other tests read, so it gets a process of its own.
+    if std::env::var_os("SIM_WITH_MPI").is_none() {
+        let this = ["--exact", "refusals::a_callers_communicator_is_refused"];
+        return assert_says(rerun(&this, &[("SIM_WITH_MPI", "1")]), &["ok. 1 passed"]);
+    }
+    let universe = mpi::initialize().unwrap();
+    let world = mpi::raw::AsRaw::as_raw(&universe.world());
+    #[allow(unsafe_code)]
+    // SAFETY: MPI is initialised, and `world` is a live communicator.
+    let handle = unsafe { mpi::ffi::RSMPI_Comm_c2f(world) };
+    assert_refused(simulated(1, 1).spmd_on(handle, |_| Ok(())), &["cannot be simulated"]);
 }
 
 #[test]
