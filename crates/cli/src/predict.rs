@@ -12,6 +12,7 @@ mod setting;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use imbrex_runtime::Policy;
 use serde_json::json;
 
 use crate::console::{self, Failure};
@@ -21,7 +22,7 @@ use crate::units::{self, count, percent, time};
 use phases::Phases;
 use replay::Times;
 use script::Script;
-use setting::{Link, Policy, Setting, Topology};
+use setting::{Link, Setting, Topology};
 
 /// A replay of the traced setting that is further than this share from the trace earns a warning.
 const TOLERANCE: f64 = 0.1;

@@ -15,6 +15,7 @@ mod letter;
 mod names;
 mod outside;
 mod panics;
+mod policy;
 mod reduce;
 mod registry;
 mod roster;
@@ -38,6 +39,8 @@ pub use host::Survey;
 pub use imbrex_core::{Buf, Priority};
 pub use imbrex_team::{Chunks, Team};
 pub use outside::Sender;
+#[doc(hidden)]
+pub use policy::Policy;
 pub use reduce::{All, Any, Max, Min, Op, Product, Reduce, Sum};
 pub use registry::{Kind, kind};
 pub use shared::Shared;

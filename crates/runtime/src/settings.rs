@@ -1,11 +1,11 @@
 //! The `IMBREX_*` settings.
 
 use crate::sim::Faults;
-use crate::{Error, Result};
+use crate::{Error, Policy, Result};
 use imbrex_net::LinkSpec;
 use imbrex_team::Spread;
 use std::ffi::{OsStr, OsString};
-use std::fmt;
+
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -15,27 +15,6 @@ const MOST_THREADS: u64 = 4096;
 const MOST_COMM_THREADS: u64 = 64;
 /// Tasks and messages are numbered in 32 bits.
 const MOST_RECORDS: u64 = 1 << 31;
-
-/// How messages are ordered and sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Policy {
-    /// What crosses ranks is sent at once, handled first and computed first.
-    pub(crate) remote_first: bool,
-    /// Large messages that share a link take turns.
-    pub(crate) stagger: bool,
-    /// Small messages to one rank travel together.
-    pub(crate) aggregate: bool,
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let on = POLICIES[1..].iter().zip([self.remote_first, self.stagger, self.aggregate]);
-        let names: Vec<_> = on.filter_map(|(name, on)| on.then_some(*name)).collect();
-        f.write_str(&if names.is_empty() { "none".into() } else { names.join(",") })
-    }
-}
-
-const POLICIES: [&str; 4] = ["none", "remote-first", "stagger", "aggregate"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -63,7 +42,7 @@ impl Default for Settings {
             spread: Spread::Fixed(1),
             comm_threads: 0,
             link: None,
-            policy: Policy { remote_first: true, stagger: true, aggregate: true },
+            policy: Policy::ALL,
             shared_memory: true,
             mailbox_limit: 1 << 25,
             trace: None,
@@ -87,7 +66,7 @@ const SETTINGS: &[(&str, Setter)] = &[
         number(text, 0..=MOST_COMM_THREADS).map(|n| s.comm_threads = n as usize)
     }),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
-    ("IMBREX_POLICY", |s, text| policy(text).map(|policy| s.policy = policy)),
+    ("IMBREX_POLICY", |s, text| text.parse().map(|policy| s.policy = policy)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
     ("IMBREX_MAILBOX_LIMIT", |s, text| count(text, u64::MAX).map(|n| s.mailbox_limit = n)),
     ("IMBREX_SIM_SEED", |s, text| {
@@ -218,25 +197,6 @@ fn link(text: &str) -> Result<Option<LinkSpec>, String> {
         return Ok(None);
     }
     text.parse().map(Some).map_err(|error: imbrex_net::NetError| error.to_string())
-}
-
-fn policy(text: &str) -> Result<Policy, String> {
-    let mut policy = Policy { remote_first: false, stagger: false, aggregate: false };
-    let text = text.to_ascii_lowercase();
-    let words: Vec<_> = text.split(',').map(str::trim).collect();
-    for &word in &words {
-        match word {
-            "remote-first" => policy.remote_first = true,
-            "stagger" => policy.stagger = true,
-            "aggregate" => policy.aggregate = true,
-            "none" if words.len() == 1 => {}
-            "none" => return Err("`none` stands alone; remove it or the others".into()),
-            _ => {
-                return Err(format!("`{word}` is no policy{}", suggest(word, &POLICIES)));
-            }
-        }
-    }
-    Ok(policy)
 }
 
 #[cfg(test)]

@@ -4,7 +4,9 @@ use std::fmt::{self, Write};
 
 use imbrex_net::LinkSpec;
 
-use super::setting::{Link, Policy, Setting};
+use imbrex_runtime::Policy;
+
+use super::setting::{Link, Setting};
 use super::{Model, Prediction};
 use crate::console::Failure;
 use crate::page::Text;

@@ -4,10 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use imbrex_net::LinkSpec;
+use imbrex_runtime::Policy;
 
 /// The most nodes in a torus or a mesh.
 const MOST_NODES: u64 = 1 << 24;
-const POLICIES: [&str; 4] = ["none", "remote-first", "stagger", "aggregate"];
 
 /// The conditions of one replay.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,46 +60,6 @@ impl fmt::Display for Link {
             Some(spec) => spec.fmt(f),
             None => f.write_str("none"),
         }
-    }
-}
-
-/// A value of `IMBREX_POLICY`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Policy {
-    pub(super) remote_first: bool,
-    pub(super) stagger: bool,
-    pub(super) aggregate: bool,
-}
-
-impl Policy {
-    pub(super) const NONE: Self = Self { remote_first: false, stagger: false, aggregate: false };
-    pub(super) const ALL: Self = Self { remote_first: true, stagger: true, aggregate: true };
-}
-
-impl FromStr for Policy {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut policy = Self::NONE;
-        for word in text.to_ascii_lowercase().split(',').map(str::trim) {
-            match word {
-                "remote-first" => policy.remote_first = true,
-                "stagger" => policy.stagger = true,
-                "aggregate" => policy.aggregate = true,
-                "none" if !text.contains(',') => {}
-                "none" => return Err("`none` stands alone; remove it or the others".into()),
-                _ => return Err(format!("`{word}` is no policy{}", suggest(word, &POLICIES))),
-            }
-        }
-        Ok(policy)
-    }
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let on = [*self == Self::NONE, self.remote_first, self.stagger, self.aggregate];
-        let names = POLICIES.iter().zip(on).filter_map(|(name, on)| on.then_some(*name));
-        f.write_str(&Vec::from_iter(names).join(","))
     }
 }
 

@@ -34,7 +34,7 @@ use dice::{Dice, Purpose};
 use faults::Injected;
 use imbrex_core::{Rank, Time};
 use imbrex_net::{Endpoint, Options, Ring};
-use imbrex_trace::Track;
+
 use link::Unsteady;
 use std::sync::Arc;
 use std::thread;
@@ -68,11 +68,12 @@ pub(crate) fn launch<T>(
     let mut charter =
         Charter::new(registry, &settings, Roster::new((0..ranks).map(|_| workers)), spmd);
     charter.shuffled = Dice::new(seed, Purpose::Job, 0).below(4) > 0;
-    let agenda = Arc::new(Agenda::new(if spmd { ranks } else { 1 }, charter.roster.workers()));
+    let threads = if spmd { ranks } else { 1 };
+    let agenda = Arc::new(Agenda::new(threads, charter.roster.workers()));
     let world = &World { seed, agenda, charter: Arc::new(charter), faults };
     let mut links = links(world, &settings).into_iter();
     let mut dice = Dice::new(seed, Purpose::Job, 1);
-    (0..if spmd { ranks } else { 1 }).for_each(|rank| {
+    (0..threads).for_each(|rank| {
         world.agenda.add(Time(dice.delay()), rank, Event::Begin);
     });
 
@@ -101,7 +102,7 @@ pub(crate) fn launch<T>(
         tracks.extend(others.into_iter().filter_map(|other| other.join().ok()).flatten());
         (value, tracks)
     });
-    let tracks: Vec<Track> = tracks;
+
     let written =
         trace.map(|file| file.write(&world.charter, &settings, "simulated", tracks.into_iter()));
     world.agenda.failure().map_or(written.unwrap_or(Ok(())).map(|()| value), Err)
