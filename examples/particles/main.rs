@@ -1,0 +1,81 @@
+//! A cloud of particles drifts across a grid of actors. Start reading at `simulation.rs`.
+
+mod cloud;
+mod physics;
+mod simulation;
+
+use clap::{Parser, ValueEnum, value_parser};
+use imbrex::{Builder, Error, Flow, Result, Runtime};
+use imbrex_kit::progress::Bar;
+use imbrex_kit::{memory, program};
+use std::process::ExitCode;
+use std::time::Instant;
+
+/// Moves a drifting cloud across a 3D grid of actors, so that the load is uneven and changes.
+///
+/// Compare IMBREX_BALANCE=none with the default.
+#[derive(Parser)]
+#[command(allow_negative_numbers = true)]
+struct Flags {
+    /// How many particles; all start on rank 0, and must fit in its memory
+    #[arg(long, default_value_t = 100_000)]
+    particles: u64,
+    /// Steps to take; the cloud crosses the grid in 400
+    #[arg(long, default_value_t = 200)]
+    steps: u64,
+    /// How particles get to their next actor
+    #[arg(long, value_enum, default_value_t = Exchange::Neighbours)]
+    exchange: Exchange,
+    /// Actors along each side, at most 64
+    #[arg(long, default_value_t = 8)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(physics::FINEST_GRID)))]
+    blocks: u32,
+    /// Steps between syncs, where actors may move; the first is after one step
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u64).range(1..))]
+    sync_every: u64,
+    /// Spread the particles evenly; otherwise 90% start in one half of the grid
+    #[arg(long)]
+    even: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Exchange {
+    /// Each actor trades with the six beside it, in every step
+    Neighbours,
+}
+
+fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
+    let Flags { particles, steps, sync_every, even, .. } = *flags;
+    let cloud = cloud::Cloud { particles, even, side: flags.blocks as usize };
+    memory::check(cloud.bytes(), 1, "lower --particles or --blocks").map_err(Error::usage)?;
+    let schedule = simulation::Schedule { steps, sync_every };
+    let cells = match flags.exchange {
+        Exchange::Neighbours => cloud.spawn::<simulation::Cell>(rt, schedule)?,
+    };
+
+    let (bar, began) = (Bar::new("particles", steps), Instant::now());
+    // The runtime balances the load before a run returns at a sync.
+    while steps > 0 && rt.run_with(|step| bar.set(step))? == Flow::Sync {}
+    let seconds = began.elapsed().as_secs_f64();
+    bar.finish();
+
+    let (count, checksum) = cloud::census(rt, cells)?;
+    let result = serde_json::json!({
+        "count": count,
+        "checksum": format!("{checksum:016x}"),
+        "migrations": rt.counters()?.migrations,
+        "seconds": seconds,
+        "ranks": rt.ranks(),
+        "workers": rt.workers_per_rank(),
+    });
+    program::report(flags.json, result);
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = program::flags();
+    Builder::new().register(cloud::cell_kind()).main(|rt| run(&flags, rt))
+}

@@ -1,0 +1,88 @@
+//! The simulation: each cell pushes its particles, and hands those that left to its neighbours.
+//!
+//! A cell's work follows the number of its particles. Nothing here balances that: the cells derive
+//! serde's traits and pause now and then, and the runtime moves them.
+
+use crate::physics::{self, Particle};
+use imbrex::{Actor, Buf, Cx, Face, Flow, Port, Result, Site, Step};
+use serde::{Deserialize, Serialize};
+
+const CROSSING: Port<Buf<Particle>, Face> = Port::new("crossing");
+
+/// When to pause, and when to stop.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Schedule {
+    pub(crate) steps: u64,
+    pub(crate) sync_every: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub(crate) particles: Buf<Particle>,
+    schedule: Schedule,
+}
+
+impl Actor for Cell {
+    type Init = (Buf<Particle>, Schedule);
+
+    fn new((particles, schedule): Self::Init, _: &Site) -> Result<Self> {
+        Ok(Self { particles, schedule })
+    }
+}
+
+impl Step for Cell {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        self.advance(cx).await
+    }
+}
+
+impl Cell {
+    /// One step, of this actor or of one that wraps it.
+    pub(crate) async fn advance<A: Step>(&mut self, cx: &Cx<A>) -> Result<Flow> {
+        let step = cx.step();
+        cx.team().for_rows(&mut self.particles, 1, |_, some| physics::push(some, step));
+
+        let (here, [side]) = (cx.index().coords::<3>(), cx.shape().sizes());
+        let mut travellers = self.take_out(|particle| particle.cell(side) != here);
+        // One axis at a time: a particle that crosses an edge or a corner makes two or three hops,
+        // and a cell talks to 6 neighbours and not to 26.
+        for axis in 0..3 {
+            let faces = || cx.faces().filter(|(face, _)| face.axis() == axis);
+            for (face, neighbour) in faces() {
+                let there = neighbour.index().coords::<3>()[axis];
+                let leaving =
+                    travellers.extract_if(.., |particle| particle.cell(side)[axis] == there);
+                cx.send(neighbour, CROSSING, face.opposite(), leaving.collect());
+            }
+            for (face, _) in faces() {
+                travellers.extend_from_slice(&cx.recv(CROSSING, face).await?);
+            }
+        }
+        travellers.into_iter().for_each(|particle| self.particles.push(particle));
+
+        // The first sync follows the first step, so that a bad placement does not last.
+        Ok(if step + 1 >= self.schedule.steps {
+            Flow::Done
+        } else if step.is_multiple_of(self.schedule.sync_every) {
+            Flow::Sync
+        } else {
+            Flow::Continue
+        })
+    }
+
+    /// Removes and returns the particles that have `left`.
+    fn take_out(&mut self, left: impl Fn(&Particle) -> bool) -> Vec<Particle> {
+        let (particles, mut taken) = (&mut self.particles[..], Vec::new());
+        for k in 0..particles.len() {
+            if left(&particles[k]) {
+                taken.push(particles[k]);
+            } else {
+                particles[k - taken.len()] = particles[k];
+            }
+        }
+        if !taken.is_empty() {
+            self.particles = particles[..particles.len() - taken.len()].into();
+        }
+        taken
+    }
+}
