@@ -11,6 +11,7 @@ use std::ops::Range;
 pub(crate) fn block_kind() -> Kind<Block> {
     kind::<Block>("block", 1)
         .steps()
+        .portable()
         .handles::<Summarise>()
         .handles::<CopyCells>()
         .handles::<Converged>()
@@ -46,14 +47,15 @@ impl Handle<CopyCells> for Block {
     type Reply = Buf<f64>;
 
     fn handle(&mut self, _: CopyCells, _: &Cx<Self>) -> Result<Buf<f64>> {
-        Ok(self.tile.cells[..].into())
+        Ok(self.tile.cells.clone())
     }
 }
 
 /// A grid of `inner` rows and columns within its ring, cut into `blocks`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cut {
     inner: [usize; 2],
-    blocks: [usize; 2],
+    pub(crate) blocks: [usize; 2],
 }
 
 impl Cut {

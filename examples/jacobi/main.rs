@@ -1,5 +1,6 @@
 //! Jacobi relaxation on a grid of actors. Start reading at `simulation.rs`.
 
+mod checkpoints;
 mod grid;
 mod simulation;
 mod tile;
@@ -35,6 +36,8 @@ struct Flags {
     /// ends ten steps after the first that passes
     #[arg(long, value_parser = tolerance)]
     tolerance: Option<f64>,
+    #[command(flatten)]
+    saving: checkpoints::Flags,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -70,18 +73,43 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     let inner = field.as_ref().map_or([size; 2], |field| [field.rows - 2, field.cols - 2]);
     let cut = grid::Cut::new(inner, flags.blocks as usize);
     memory::check(cut.bytes(), rt.ranks(), "lower --size or --blocks").map_err(Error::usage)?;
-    let limits = simulation::Limits { steps: flags.steps, tolerance: flags.tolerance };
-    let blocks = cut.spawn(rt, field.as_ref(), limits)?;
 
-    let (bar, began) = (Bar::new("jacobi", flags.steps), Instant::now());
-    if flags.steps > 0 {
-        rt.run_with(|step| bar.set(step))?;
+    let checkpoints::Flags { checkpoint, checkpoint_every, restart } = &flags.saving;
+    let problem = || checkpoints::problem(inner, field.as_ref(), flags.tolerance);
+    let ((cut, blocks), first) = match restart {
+        Some(folder) => checkpoints::restart(rt, folder, &problem(), cut, flags.steps)?,
+        None => {
+            // Blocks that are saved only pause at the last step, so that a restart can go further.
+            let steps = if checkpoint.is_some() { u64::MAX } else { flags.steps };
+            let limits = simulation::Limits { steps, tolerance: flags.tolerance };
+            ((cut, cut.spawn(rt, field.as_ref(), limits)?), 0)
+        }
+    };
+    let saves = checkpoint.as_ref().map(|folder| rt.checkpoints(folder, &problem())).transpose()?;
+
+    let (bar, began) = (Bar::new("jacobi", flags.steps - first), Instant::now());
+    let progress = |step: u64| bar.set(step.saturating_sub(first));
+    let mut warned = false;
+    if let Some(saves) = &saves {
+        let (state, span) = ((cut, blocks), (first, flags.steps));
+        warned = checkpoints::run(rt, saves, &state, *checkpoint_every, span, progress)?;
+    } else if first < flags.steps {
+        match restart {
+            Some(_) => rt.run_to_with(flags.steps, progress)?,
+            None => rt.run_with(progress)?,
+        };
     }
     let seconds = began.elapsed().as_secs_f64();
     bar.finish();
 
     let (checksum, steps) = grid::summarise(rt, blocks)?;
-    if flags.tolerance.is_some() && !rt.ask(blocks.at([0, 0]), grid::Converged)? {
+    let interrupted = warned && steps < flags.steps;
+    if let Some(folder) = checkpoint.as_ref().filter(|_| interrupted) {
+        program::note(format_args!(
+            "stopped by a signal, and saved at step {steps}; to go on, run the same command with \
+             --restart {folder:?}"
+        ));
+    } else if flags.tolerance.is_some() && !rt.ask(blocks.at([0, 0]), grid::Converged)? {
         program::note(format_args!(
             "warning: the tolerance was not confirmed in {steps} steps; raise --steps"
         ));
@@ -92,13 +120,19 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
         npy::write(path, &field)
             .map_err(|cause| Error::new(format!("{}: {cause}", path.display())))?;
     }
-    let result = serde_json::json!({
+    let mut result = serde_json::json!({
         "checksum": format!("{checksum:016x}"),
         "steps": steps,
         "seconds": seconds,
         "ranks": rt.ranks(),
         "workers": rt.workers_per_rank(),
     });
+    if restart.is_some() {
+        result["resumed_from"] = first.into();
+    }
+    if interrupted {
+        result["interrupted"] = true.into();
+    }
     program::report(flags.json, result);
     Ok(())
 }

@@ -16,6 +16,7 @@ pub(crate) struct Limits {
     pub(crate) tolerance: Option<f64>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Block {
     pub(crate) tile: Tile,
     pub(crate) converged: bool,
@@ -27,6 +28,11 @@ impl Actor for Block {
 
     fn new((start, limits): Self::Init, _: &Site) -> Result<Self> {
         Ok(Self { tile: Tile::new(start), converged: false, limits })
+    }
+
+    fn rebuild(&mut self, _: &Site) -> Result<()> {
+        self.tile.make_next();
+        Ok(())
     }
 }
 

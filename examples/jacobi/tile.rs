@@ -14,24 +14,36 @@ pub(crate) struct Start {
     pub(crate) cells: Option<Buf<f64>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Tile {
-    /// Row by row, ring included.
-    pub(crate) cells: Vec<f64>,
-    next: Vec<f64>,
+    /// Row by row, ring included. A checkpoint shares a `Buf` and does not copy it.
+    pub(crate) cells: Buf<f64>,
+    /// Where a step writes. It is neither saved nor moved.
+    #[serde(skip)]
+    next: Buf<f64>,
     rows: usize,
     pub(crate) stride: usize,
 }
 
 impl Tile {
     pub(crate) fn new(Start { rows, cols, cells }: Start) -> Self {
-        let mut values = Vec::with_capacity(rows.len() * cols.len());
-        match cells {
-            Some(cells) => values.extend_from_slice(&cells),
-            None => rows
-                .clone()
-                .for_each(|i| values.extend(cols.clone().map(|j| jacobi::initial(i, j)))),
-        }
-        Self { next: values.clone(), cells: values, rows: rows.len(), stride: cols.len() }
+        let cells = cells.unwrap_or_else(|| {
+            let mut cells = Buf::zeroed(rows.len() * cols.len());
+            for (row, i) in cells.chunks_mut(cols.len()).zip(rows.clone()) {
+                row.iter_mut()
+                    .zip(cols.clone())
+                    .for_each(|(cell, j)| *cell = jacobi::initial(i, j));
+            }
+            cells
+        });
+        let mut tile = Self { cells, next: Buf::default(), rows: rows.len(), stride: cols.len() };
+        tile.make_next();
+        tile
+    }
+
+    /// Makes `next` a copy of the cells, since no step writes the grid's fixed ring.
+    pub(crate) fn make_next(&mut self) {
+        self.next = self.cells[..].into();
     }
 
     /// The row, or the column, that lies `depth` in from `face`.
@@ -61,7 +73,7 @@ impl Tile {
 
     /// Takes one step, spread over `team`. If told to `measure`, returns the largest change.
     pub(crate) fn relax(&mut self, team: &Team, measure: bool) -> f64 {
-        let (cells, stride) = (&self.cells, self.stride);
+        let (cells, stride) = (&self.cells[..], self.stride);
         let inner_rows = &mut self.next[stride..cells.len() - stride];
         let relax = |first, rows: &mut [f64]| jacobi::relax(cells, stride, first, rows, measure);
         let change = team.max_rows(inner_rows, stride, relax);
