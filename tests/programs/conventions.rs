@@ -6,6 +6,7 @@ use crate::run::run;
 const PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("hello", "--actors 3", &["ranks"]),
     ("jacobi", "--size 8 --blocks 2 --steps 3", &["steps", "seconds", "ranks", "workers"]),
+    ("particles", "--particles 9 --steps 2 --exchange neighbours", &["count", "seconds"]),
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
     ("race", "--fixed", &["count"]),
     #[cfg(feature = "mpi")]
@@ -21,7 +22,11 @@ const PROGRAMS: &[(&str, &str, &[&str])] = &[
 #[test]
 fn help_names_the_flags() {
     let uses = PROGRAMS.iter().map(|&(name, flags, _)| (name, flags));
-    let more = [("sssp", "--input --source"), ("jacobi", "--input --output --tolerance")];
+    let more = [
+        ("sssp", "--input --source"),
+        ("jacobi", "--input --output --tolerance --checkpoint --checkpoint-every --restart"),
+        ("particles", "--blocks --sync-every --even"),
+    ];
     for (name, flags) in uses.chain(more) {
         let help = run(&format!("{name} --help")).succeeds();
         for flag in flags.split(' ').filter(|word| word.starts_with("--")).chain(["--json"]) {
@@ -65,6 +70,14 @@ fn bad_flags_are_refused() {
         ("jacobi --steps 1.5", "--steps"),
         ("jacobi --tolerance -1", "--tolerance"),
         ("jacobi --tolerance nan", "--tolerance"),
+        ("jacobi --checkpoint saves --checkpoint-every 0", "--checkpoint-every"),
+        ("jacobi --checkpoint-every 5", "required"),
+        ("particles --particles -1", "--particles"),
+        ("particles --steps many", "--steps"),
+        ("particles --exchange post", "--exchange"),
+        ("particles --blocks 0", "--blocks"),
+        ("particles --blocks 65", "--blocks"),
+        ("particles --sync-every 0", "--sync-every"),
         ("pingpong --rounds 0", "--rounds"),
         ("pingpong --bytes -1", "--bytes"),
         ("sssp --source first", "--source"),
@@ -77,6 +90,7 @@ fn bad_flags_are_refused() {
 #[cfg(target_os = "linux")]
 fn a_problem_too_large_for_memory_refuses() {
     run("jacobi --size 4000000000").refuses("lower --size");
+    run("particles --particles 18446744073709551615").refuses("lower --particles");
     run("pingpong --bytes 1000000000000000").refuses("lower --bytes");
 }
 
@@ -88,6 +102,7 @@ fn bad_settings_are_refused_with_advice() {
         ("WORKERS=two", "IMBREX_WORKERS"),
         ("SPREAD=-1", "IMBREX_SPREAD"),
         ("POLICY=remote_first", "remote-first"),
+        ("BALANCE=refined", "refine"),
         ("LINK=latancy=5us", "latency"),
         ("LINK=bandwidth=fast", "IMBREX_LINK"),
     ] {

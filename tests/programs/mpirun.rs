@@ -2,7 +2,7 @@
 
 use crate::jacobi::{check, settle};
 use crate::run::{mpirun, run};
-use crate::{fields, sssp};
+use crate::{checkpoints, fields, interruptions, particles, sssp};
 
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
@@ -54,6 +54,35 @@ fn a_tolerance_stops_at_the_same_step_as_alone() {
     for ranks in [2, 5] {
         assert_eq!(settle(|flags| mpirun(ranks, &format!("jacobi --blocks 2 {flags}"))), alone);
     }
+}
+
+#[test]
+fn a_restart_changes_ranks_and_transport() {
+    let alone = |ranks: usize, line: &str| run(line).with(&format!("RANKS={ranks}"));
+    checkpoints::relay(&[
+        &|line| mpirun(3, line),
+        &|line| mpirun(2, line).with("BALANCE=rotate"),
+        &|line| mpirun(5, line),
+        &|line| alone(3, line),
+        &|line| mpirun(2, line),
+    ]);
+}
+
+#[test]
+fn a_damaged_part_on_another_rank_is_named_once() {
+    checkpoints::falls_back(checkpoints::flip, "part-00002", |line| mpirun(2, line));
+}
+
+#[test]
+fn a_warning_to_the_launcher_saves_and_ends_the_run() {
+    interruptions::warn(libc::SIGUSR1, |line| mpirun(3, line));
+}
+
+#[test]
+fn particles_give_the_serial_checksum() {
+    let moved = particles::check(mpirun(3, "particles --blocks 3").with("BALANCE=rotate"), 400, 10);
+    assert!(moved > 0);
+    particles::check(mpirun(2, "particles --blocks 4"), 3000, 10);
 }
 
 #[test]

@@ -1,12 +1,17 @@
 //! Starting an example, and judging how it ended.
 
+#[cfg(unix)]
+#[allow(dead_code, reason = "only signals are sent from here")]
+#[path = "../runtime/harness/os.rs"]
+mod os;
+
 use imbrex_kit::{bench, examples};
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -72,25 +77,27 @@ impl Run {
         self
     }
 
-    /// Runs the program to its end, with its standard output going to `stdout`.
-    pub(crate) fn end_into(mut self, stdout: impl Into<Stdio>) -> Ended {
+    fn start_into(mut self, stdout: impl Into<Stdio>) -> Running {
         let (command, stderr) = (format!("{:?}", self.0), tempfile::tempfile().unwrap());
         let started = self.0.stdout(stdout).stderr(stderr.try_clone().unwrap()).spawn();
-        let mut child = started.unwrap_or_else(|cause| panic!("{command}: {cause}"));
-        let began = Instant::now();
-        while child.try_wait().unwrap().is_none() && began.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(2));
-        }
-        // This does nothing to a program that has ended. One that hung gets no status.
-        child.kill().unwrap();
-        let status = child.wait().unwrap().code();
-        Ended { command, status, stdout: String::new(), stderr: text(stderr) }
+        let child = started.unwrap_or_else(|cause| panic!("{command}: {cause}"));
+        Running { command, child, stdout: None, stderr }
+    }
+
+    pub(crate) fn start(self) -> Running {
+        let stdout = tempfile::tempfile().unwrap();
+        let mut running = self.start_into(stdout.try_clone().unwrap());
+        running.stdout = Some(stdout);
+        running
+    }
+
+    /// Runs the program to its end, with its standard output going to `stdout`.
+    pub(crate) fn end_into(self, stdout: impl Into<Stdio>) -> Ended {
+        self.start_into(stdout).end()
     }
 
     pub(crate) fn end(self) -> Ended {
-        let stdout = tempfile::tempfile().unwrap();
-        let ended = self.end_into(stdout.try_clone().unwrap());
-        Ended { stdout: text(stdout), ..ended }
+        self.start().end()
     }
 
     /// Expects success, and returns the standard output.
@@ -105,10 +112,7 @@ impl Run {
     #[track_caller]
     pub(crate) fn json(mut self) -> Value {
         self.0.arg("--json");
-        let ended = self.end();
-        let json = serde_json::from_str(&ended.stdout).unwrap_or(Value::Null);
-        assert!(ended.status == Some(0) && json.is_object(), "{ended}");
-        json
+        self.end().json()
     }
 
     /// Expects `status`, no result, and one message, which mentions `cause`.
@@ -128,11 +132,80 @@ impl Run {
     }
 }
 
+/// A program that has been started. It does not outlive this.
+pub(crate) struct Running {
+    command: String,
+    child: Child,
+    stdout: Option<File>,
+    stderr: File,
+}
+
+impl Running {
+    /// Waits until `ready`, the program's end or the end of patience, and tells if it was the first.
+    fn wait(&mut self, pause: Duration, mut ready: impl FnMut() -> bool) -> bool {
+        let began = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && began.elapsed() < PATIENCE {
+            if ready() {
+                return true;
+            }
+            thread::sleep(pause);
+        }
+        false
+    }
+
+    /// Expects `ready` to hold while the program still runs, and returns as soon as it does.
+    #[cfg(unix)]
+    #[track_caller]
+    pub(crate) fn until(mut self, ready: impl FnMut() -> bool) -> Self {
+        assert!(self.wait(Duration::from_micros(500), ready), "waited in vain: {}", self.kill());
+        self
+    }
+
+    /// Sends `signal`, and waits for the end.
+    #[cfg(unix)]
+    pub(crate) fn signal(self, signal: i32) -> Ended {
+        os::kill(self.child.id(), signal);
+        self.end()
+    }
+
+    fn end(mut self) -> Ended {
+        self.wait(Duration::from_millis(2), || false);
+        self.kill()
+    }
+
+    /// This does nothing to a program that has ended. Any other gets no status.
+    pub(crate) fn kill(mut self) -> Ended {
+        self.child.kill().unwrap();
+        Ended {
+            command: self.command.clone(),
+            status: self.child.wait().unwrap().code(),
+            stdout: self.stdout.as_ref().map(text).unwrap_or_default(),
+            stderr: text(&self.stderr),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
 pub(crate) struct Ended {
     command: String,
     pub(crate) status: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
+}
+
+impl Ended {
+    /// Expects success, with one object and nothing else on standard output.
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        let json = serde_json::from_str(&self.stdout).unwrap_or(Value::Null);
+        assert!(self.status == Some(0) && json.is_object(), "{self}");
+        json
+    }
 }
 
 impl std::fmt::Display for Ended {
@@ -142,7 +215,7 @@ impl std::fmt::Display for Ended {
     }
 }
 
-fn text(mut file: File) -> String {
+fn text(mut file: &File) -> String {
     let mut text = String::new();
     file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
     text
