@@ -1,0 +1,128 @@
+//! Durable changes to the file system that never replace what is there.
+
+use crate::{Fault, names};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+/// Writeback is started each time that this many bytes have been written.
+const STRIDE: u64 = 8 << 20;
+
+/// Makes the file with this role, durably. It gets its name only once it is whole, and a failure
+/// removes what was written.
+pub(crate) fn publish<T>(
+    draft: &Path,
+    role: u32,
+    fill: impl FnOnce(&mut Eager) -> io::Result<T>,
+) -> Result<T, Fault> {
+    let name = names::file(role);
+    let (path, unfinished) = (draft.join(&name), draft.join(format!("{}{name}", names::WRITING)));
+    let fault = |error| Fault::writing(&path, error);
+    let file = File::create_new(&unfinished).map_err(fault)?;
+    let mut out = Eager { file, written: 0, started: 0 };
+    let filled = fill(&mut out).and_then(|value| out.file.sync_all().map(|()| value));
+    drop(out);
+    let named = filled.and_then(|value| rename(&unfinished, &path).map(|()| value));
+    if named.is_err() {
+        // If this fails too, the next commit removes it with the rest of the draft.
+        let _ = fs::remove_file(&unfinished);
+    }
+    named.and_then(|value| sync_folder(draft).map(|()| value)).map_err(fault)
+}
+
+/// A file whose bytes start for the disk as they are written, so the final sync has little to do.
+pub(crate) struct Eager {
+    file: File,
+    written: u64,
+    started: u64,
+}
+
+impl Write for Eager {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = self.file.write(bytes)?;
+        self.written += taken as u64;
+        let end = self.written - self.written % STRIDE;
+        if end > self.started {
+            os::start_writeback(&self.file, self.started, end - self.started);
+            self.started = end;
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Renames, unless `to` exists.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    match os::rename_new(from, to) {
+        // NFS, for one, cannot look and rename in a single step.
+        Err(error) if is_unsupported(&error) => match fs::symlink_metadata(to) {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(_) => fs::rename(from, to),
+        },
+        result => result,
+    }
+}
+
+/// Makes the names in a folder durable, where the file system has a way to ask for that.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        Err(error) if is_unsupported(&error) => Ok(()),
+        result => result,
+    }
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
+}
+
+#[cfg(target_os = "linux")]
+mod os {
+    use super::{File, Path, io};
+    use rustix::fs::{Advice, CWD, RenameFlags, fadvise, renameat_with};
+
+    /// Linux answers this advice by starting to write the range, and does not wait for it.
+    pub(super) fn start_writeback(file: &File, offset: u64, len: u64) {
+        let _ = fadvise(file, offset, std::num::NonZeroU64::new(len), Advice::DontNeed);
+    }
+
+    pub(super) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+        Ok(renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod os {
+    use super::{ErrorKind, File, Path, io};
+
+    pub(super) fn start_writeback(_: &File, _: u64, _: u64) {}
+
+    pub(super) fn rename_new(_: &Path, _: &Path) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use imbrex_core::wire::Parcel;
+
+    #[test]
+    fn a_full_disk_is_named_and_the_bytes_written_are_removed() {
+        let Ok(full) = File::options().write(true).open("/dev/full") else {
+            return println!("skipped: there is no /dev/full");
+        };
+        let draft = tempfile::tempdir().unwrap();
+        let fault = publish(draft.path(), 2, |out| {
+            out.write_all(b"all that fitted")?;
+            crate::format::write(full, 2, vec![Parcel::of("the rest").unwrap()])
+        })
+        .unwrap_err();
+        let text = fault.to_string();
+        assert!(text.contains("/part-00002 cannot be written: the disk is full; free"), "{text}");
+        assert!(!fault.is_damage());
+        assert_eq!(fs::read_dir(draft.path()).unwrap().count(), 0);
+    }
+}
