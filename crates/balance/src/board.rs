@@ -1,7 +1,8 @@
 //! An assignment in the making, and the moving of a region from one place to another.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::graph::Graph;
 use crate::loads::Figures;
@@ -48,6 +49,8 @@ pub(crate) struct Board<'a> {
     pub(crate) held: Vec<f64>,
     /// What may move from each place, heaviest first.
     pub(crate) piles: Vec<Vec<Piece>>,
+    /// The logarithm of each actor's work, counted from the negligible.
+    heft: Vec<f32>,
 }
 
 impl<'a> Board<'a> {
@@ -56,14 +59,16 @@ impl<'a> Board<'a> {
         let mut held = figures.base.clone();
         held.resize(places, 0.0);
         let mut piles = vec![Vec::new(); places];
+        let mut heft = vec![0.0; figures.work.len()];
         for (actor, (&work, &home)) in figures.work.iter().zip(&figures.home).enumerate() {
             if work > figures.negligible {
                 held[home] += work;
+                heft[actor] = ((work / figures.negligible) as f32).ln().min(40.0);
                 piles[home].push(Piece { work, actor });
             }
         }
         piles.iter_mut().for_each(|pile| pile.sort_unstable_by(heaviest_first));
-        Self { figures, graph, place: figures.home.clone(), held, piles }
+        Self { figures, graph, place: figures.home.clone(), held, piles, heft }
     }
 
     pub(crate) fn time(&self, worker: usize) -> f64 {
@@ -137,6 +142,7 @@ impl<'a> Board<'a> {
         }
         let mut frontier = self.frontier(from, to, next..end, above);
         let (mut moved, mut total) = (Vec::new(), 0.0);
+        let mut judged = (usize::MAX, 0);
         while total < want {
             let fits = |actor: usize| {
                 self.place[actor] == from && self.figures.work[actor] <= most - total
@@ -147,13 +153,13 @@ impl<'a> Board<'a> {
             if next == end {
                 break;
             }
-            while frontier.best().is_some_and(|(_, actor)| !fits(actor)) {
-                frontier.heap.pop();
-            }
             // The heaviest actor starts a new region if it beats all those on the boundary.
             let seed = self.piles[from][next].actor;
-            let actor = match frontier.best() {
-                Some((merit, actor)) if merit >= self.merit(seed, to) => actor,
+            if judged.0 != seed {
+                judged = (seed, self.merit(seed, to));
+            }
+            let actor = match frontier.best(fits) {
+                Some((merit, actor)) if merit >= judged.1 => actor,
                 _ => seed,
             };
             let work = self.figures.work[actor];
@@ -164,21 +170,16 @@ impl<'a> Board<'a> {
         }
         self.held[from] -= total;
         self.held[to] += total;
-        self.piles[from].retain(|piece| self.place[piece.actor] == from);
         moved.sort_unstable_by(heaviest_first);
+        let mut gone = moved.iter().peekable();
+        self.piles[from].retain(|piece| gone.next_if(|next| next.actor == piece.actor).is_none());
         self.piles[to].append(&mut moved);
         self.piles[to].sort_by(heaviest_first);
         total
     }
 
     /// The first candidates for a pour, found from whichever side has less to search.
-    fn frontier(
-        &self,
-        from: usize,
-        to: usize,
-        span: std::ops::Range<usize>,
-        above: f64,
-    ) -> Frontier {
+    fn frontier(&self, from: usize, to: usize, span: Range<usize>, above: f64) -> Frontier {
         let mut frontier = Frontier::default();
         if span.len() <= SMALL.max(self.piles[to].len()) {
             for piece in &self.piles[from][span] {
@@ -201,9 +202,9 @@ impl<'a> Board<'a> {
     }
 
     /// How good it is to move `actor`. It is coarse, so that near ties go by age in the frontier.
-    fn merit(&self, actor: usize, to: usize) -> i32 {
-        let merit = (self.figures.work[actor] as f32).ln() + PULL * self.pull(actor, to);
-        (merit * 16.0 + 4096.5) as i32
+    fn merit(&self, actor: usize, to: usize) -> usize {
+        let merit = self.heft[actor] + PULL * (1.0 + self.pull(actor, to));
+        (merit * 16.0 + 0.5) as usize
     }
 }
 
@@ -212,17 +213,31 @@ impl<'a> Board<'a> {
 /// Merit only rises during a pour, so an actor is simply offered again when a neighbour moves.
 #[derive(Default)]
 struct Frontier {
-    heap: BinaryHeap<(i32, Reverse<u32>, u32)>,
-    offers: u32,
+    by_merit: Vec<VecDeque<u32>>,
+    /// No queue from this one on has anything in it.
+    end: usize,
 }
 
 impl Frontier {
-    fn offer(&mut self, merit: i32, actor: usize) {
-        self.offers = self.offers.wrapping_add(1);
-        self.heap.push((merit, Reverse(self.offers), actor as u32));
+    fn offer(&mut self, merit: usize, actor: usize) {
+        if merit >= self.by_merit.len() {
+            self.by_merit.resize_with(merit + 1, VecDeque::new);
+        }
+        self.by_merit[merit].push_back(actor as u32);
+        self.end = self.end.max(merit + 1);
     }
 
-    fn best(&self) -> Option<(i32, usize)> {
-        self.heap.peek().map(|&(merit, _, actor)| (merit, actor as usize))
+    /// The best actor that `fits`, with its merit. Better ones that do not are dropped.
+    fn best(&mut self, fits: impl Fn(usize) -> bool) -> Option<(usize, usize)> {
+        while let Some(queue) = self.by_merit[..self.end].last_mut() {
+            match queue.front() {
+                Some(&actor) if fits(actor as usize) => {
+                    return Some((self.end - 1, actor as usize));
+                }
+                Some(_) => drop(queue.pop_front()),
+                None => self.end -= 1,
+            }
+        }
+        None
     }
 }

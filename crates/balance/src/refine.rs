@@ -13,6 +13,8 @@ const AIM: f64 = 1.01;
 const PROGRESS: f64 = 0.999;
 /// How often to look for a way on, when no move or swap helps.
 const RETRIES: usize = 4;
+/// How many of a worker's actors are enough to tell which workers it borders on.
+const SURVEYED: usize = 2048;
 
 /// Moves few actors, and keeps neighbours together. This is the default balancer.
 ///
@@ -133,7 +135,8 @@ fn shed(board: &mut Board, from: usize, goal: f64, above: f64) -> bool {
 
     // Where the links of the actors at `from` lead, weighted by those actors' work.
     let mut contact = vec![0.0; workers + 1];
-    for piece in board.heavier(from, above) {
+    let pile = board.heavier(from, above);
+    for piece in pile.iter().step_by(1 + pile.len() / SURVEYED) {
         for (other, part) in board.graph.around(piece.actor) {
             contact[board.place[other]] += piece.work * f64::from(part);
         }

@@ -1,0 +1,5 @@
+//! The balancers, on seeded loads.
+
+mod cases;
+mod groups;
+mod workers;
