@@ -1,6 +1,6 @@
-//! How a trace file spells actors, causes and kinds of message.
+//! How a trace file spells actors, causes, chores and kinds of message.
 
-use crate::{Actor, Cause, Via};
+use crate::{Actor, Cause, Chore, Via};
 
 impl Actor {
     /// The coordinates of its index, first one first.
@@ -44,6 +44,20 @@ impl Cause {
             Self::Relay => "relay",
             Self::Driver => "driver",
             Self::Collective => "collective",
+        }
+    }
+}
+
+impl Chore {
+    /// Every chore.
+    pub const ALL: [Self; 3] = [Self::Rearrange, Self::Checkpoint, Self::Restore];
+
+    /// The name of its spans.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Rearrange => "rearrange",
+            Self::Checkpoint => "checkpoint",
+            Self::Restore => "restore",
         }
     }
 }

@@ -6,5 +6,5 @@ mod label;
 mod record;
 mod writer;
 
-pub use record::{Actor, Cause, Job, MessageId, Record, Residents, Track, Traffic, Via};
+pub use record::{Actor, Cause, Chore, Job, MessageId, Record, Residents, Track, Traffic, Via};
 pub use writer::{VERSION, Writer};

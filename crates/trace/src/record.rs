@@ -4,6 +4,9 @@
 //! *takes* those without which it could not have gone on. One actor's tasks follow each other. The
 //! runtime's counting waves are not recorded; [`Cause::Collective`] stands for them.
 //!
+//! At a sync actors may move, come and go, so one actor's tasks may lie on several workers. The
+//! runtime's messages there are not recorded. Its time is: see [`Chore`].
+//!
 //! Times are nanoseconds on rank 0's clock.
 
 use serde::{Deserialize, Serialize};
@@ -61,7 +64,7 @@ pub struct Track {
 pub struct Residents {
     /// The array's name.
     pub name: String,
-    /// How many of its actors the worker holds.
+    /// How many of its actors the worker holds at the end.
     pub actors: u64,
     /// Whether they take steps.
     pub steps: bool,
@@ -128,6 +131,17 @@ pub enum Via {
     Timer,
 }
 
+/// What the runtime itself does at a sync: a [`Record::Span`] with no actor, named by the label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// It balances, moves, inserts and removes actors.
+    Rearrange,
+    /// It takes the actors' state for a checkpoint.
+    Checkpoint,
+    /// It builds actors from a checkpoint.
+    Restore,
+}
+
 /// One thing that happened on a worker. `task` numbers the worker's tasks from 0 as they begin.
 #[allow(missing_docs, reason = "each variant explains its fields")]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,4 +172,9 @@ pub enum Record {
     Span { name: u32, begin: u64, end: u64, actor: Option<Actor> },
     /// `IMBREX_SPREAD=auto` moved to the layout called `name`.
     Layout { at: u64, name: u32 },
+    /// `actor` left this worker for the worker `to`, as `bytes` of state and inbox.
+    Move { at: u64, actor: Actor, to: u32, bytes: u64 },
+    /// At a sync, before any move: the worker held `actors`, and actors' code had run on it for
+    /// `busy` nanoseconds since its last `Load`.
+    Load { at: u64, busy: u64, actors: u64 },
 }

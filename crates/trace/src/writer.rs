@@ -218,6 +218,17 @@ impl<W: Write> Writer<W> {
                 put!(text, open("i"), At(at), Named("layout", cx.name(name)));
                 put!(text, r#","s":"p","args":{"n":"#, name, "}}");
             }
+            Record::Move { at, actor, to, bytes } => {
+                put!(text, open("i"), At(at), Named("move", "move"));
+                put!(text, r#","args":{"to":"#, to, r#","bytes":"#, bytes);
+                cx.actor(text, Some(actor));
+                put!(text, "}}");
+            }
+            Record::Load { at, busy, actors } => {
+                // A counter belongs to its process, so only its name tells workers apart.
+                put!(text, open("C"), At(at), r#","cat":"load","name":"worker "#, cx.worker);
+                put!(text, r#" load","args":{"busy_ns":"#, busy, r#","actors":"#, actors, "}}");
+            }
         }
     }
 }

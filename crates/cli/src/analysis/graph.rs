@@ -241,9 +241,11 @@ fn stretch(record: &Record) -> Option<(u64, u64)> {
         | Record::Idle { begin, end }
         | Record::Team { begin, end, .. }
         | Record::Span { begin, end, .. } => Some((begin, end)),
-        Record::Send { at, .. } | Record::Arrive { at, .. } | Record::Layout { at, .. } => {
-            Some((at, at))
-        }
+        Record::Send { at, .. }
+        | Record::Arrive { at, .. }
+        | Record::Layout { at, .. }
+        | Record::Move { at, .. }
+        | Record::Load { at, .. } => Some((at, at)),
         Record::Take { .. } => None,
     }
 }

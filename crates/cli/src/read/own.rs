@@ -66,6 +66,8 @@ struct Args<'a> {
     priority: Option<Number>,
     worker: Option<u32>,
     core: Option<u32>,
+    busy_ns: Option<u64>,
+    actors: Option<u64>,
 }
 
 impl Own {
@@ -173,6 +175,12 @@ fn record(event: &Event, args: &Args) -> Option<Record> {
         },
         ('f' | 'M', _) => Record::Take { task: args.task?, message: message()? },
         ('i', "layout") => Record::Layout { at: event.at()?, name: args.n? },
+        ('i', "move") => {
+            Record::Move { at: event.at()?, actor: actor?, to: args.to?, bytes: args.bytes }
+        }
+        ('C', "load") => {
+            Record::Load { at: event.at()?, busy: args.busy_ns?, actors: args.actors? }
+        }
         ('i', _) => Record::Arrive { at: event.at()?, message: message()? },
         ('b', _) => {
             let (begin, end) = event.stretch()?;

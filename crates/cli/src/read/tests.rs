@@ -109,7 +109,7 @@ fn record() -> impl Strategy<Value = Record> {
     let wide = || prop_oneof![8 => 0..20_u64, 4 => 0..9_000_000_u64, 1 => any::<u64>(), 1 => Just(u64::MAX)];
     let actor =
         (id(), 1..=3_u8, wide()).prop_map(|(array, dims, index)| Actor { array, dims, index });
-    let parts = (0..10, [id(), id(), id()], [wide(), wide(), wide()], proptest::option::of(actor));
+    let parts = (0..13, [id(), id(), id()], [wide(), wide(), wide()], proptest::option::of(actor));
     (parts, 0..12_usize, any::<i64>()).prop_map(
         |((kind, [task, a, b], [at, other, big], actor), pick, priority)| {
             let (begin, end, message) =
@@ -130,6 +130,10 @@ fn record() -> impl Strategy<Value = Record> {
                 4 => Record::Team { task, core: a, begin, end },
                 5 => Record::Span { name: a, begin, end, actor },
                 6 => Record::Layout { at, name: a },
+                7 if actor.is_some() => {
+                    Record::Move { at, actor: actor.unwrap(), to: a, bytes: big }
+                }
+                8 => Record::Load { at, busy: big, actors: other },
                 _ => Record::Task {
                     task,
                     begin,
