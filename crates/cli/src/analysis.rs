@@ -3,6 +3,7 @@
 //! Times are nanoseconds. Sums of times are `f64`, so that no file can overflow them.
 
 mod advice;
+mod balance;
 mod cores;
 mod graph;
 mod overlap;
@@ -12,8 +13,9 @@ mod stretches;
 mod tests;
 
 pub(crate) use advice::Advice;
+pub(crate) use balance::{Balance, Round, imbalance};
 pub(crate) use cores::Core;
-pub(crate) use graph::Graph;
+pub(crate) use graph::{Graph, chores};
 pub(crate) use overlap::Overlap;
 pub(crate) use path::{Path, Spent};
 pub(crate) use stretches::Stretches;
@@ -27,6 +29,7 @@ pub(crate) struct Analysis<'a> {
     pub(crate) cores: Vec<Core>,
     pub(crate) overlap: Overlap,
     pub(crate) path: Path,
+    pub(crate) balance: Balance,
     /// Messages between ranks, with those that a full track did not record.
     pub(crate) messages: u64,
     /// Their encoded size.
@@ -43,6 +46,7 @@ impl<'a> Analysis<'a> {
             cores: cores::measure(trace, &graph),
             overlap: Overlap::new(&graph),
             path: Path::new(&graph),
+            balance: Balance::new(trace),
             messages: traffic().map(|to| to.messages).fold(0, u64::saturating_add),
             bytes: traffic().map(|to| to.bytes).fold(0, u64::saturating_add),
             advice: Vec::new(),

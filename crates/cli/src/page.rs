@@ -3,9 +3,11 @@
 //! Text and tables are written here, through [`Text`]. The plots' data goes in as JSON, which
 //! `page/plots.js` draws on canvases.
 
+mod load;
 mod timeline;
 mod traffic;
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 
 use imbrex_trace::Actor;
@@ -14,7 +16,7 @@ use serde_json::json;
 use crate::analysis::{Analysis, Core, Spent, share};
 use crate::units::{self, bytes, count, percent, time};
 
-/// The most bars of core use, and the most actors listed for the critical path.
+/// The most bars of core use, and the most actors listed in a table.
 const BARS: usize = 64;
 const ACTORS: usize = 8;
 
@@ -76,13 +78,15 @@ pub(crate) fn headlines(analysis: &Analysis) -> Vec<Figure> {
     let most = Spent::ALL.into_iter().rev().max_by_key(|&spent| path.time(spent));
     let most = most.unwrap_or(Spent::Compute);
     let cores = count(analysis.cores.len() as u64, "core");
-    vec![
+    let mut figures = vec![
         figure("Run time", length, count(analysis.graph.tasks.len() as u64, "task")),
         figure("Core use", percent(analysis.core_use()), format!("of {cores}")),
         figure("Overlap", achieved, meaning.into()),
         figure("Between ranks", bytes(analysis.bytes as f64), count(analysis.messages, "message")),
         figure("Critical path", percent(path.share(most)), format!("is {}", most.label())),
-    ]
+    ];
+    figures.extend(load::headline(analysis));
+    figures
 }
 
 /// The whole page.
@@ -97,6 +101,15 @@ fn actor_label(analysis: &Analysis, track: usize, actor: Actor) -> String {
     let array = analysis.trace.tracks[track].arrays.get(actor.array as usize);
     let index: Vec<_> = actor.coordinates().map(|coordinate| coordinate.to_string()).collect();
     format!("{}[{}]", units::name(array.map_or("?", |array| &array.name)), index.join(", "))
+}
+
+/// Lists the workers of `tracks`, or counts them if there are many.
+fn workers_label(analysis: &Analysis, tracks: &BTreeSet<usize>) -> String {
+    if tracks.len() > 4 {
+        return count(tracks.len() as u64, "worker");
+    }
+    let workers = tracks.iter().map(|&track| analysis.trace.tracks[track].worker.to_string());
+    Vec::from_iter(workers).join(", ")
 }
 
 /// Names one core, or a run of them.
@@ -144,12 +157,17 @@ impl Page<'_> {
         if analysis.trace.job.is_some() {
             data["injection"] = json!(traffic::injection(analysis));
             data["matrix"] = json!(traffic::matrix(analysis));
+            data["load"] = json!(load::load(analysis));
+            data["moves"] = json!(load::moves(analysis));
             self.injection()?;
+            self.load()?;
             writeln!(self.html, "<div class=\"pair\">")?;
             self.overlap()?;
             self.path()?;
             self.cores()?;
             self.matrix()?;
+            self.heaviest()?;
+            self.migrations()?;
             writeln!(self.html, "</div>")?;
         }
         // In JSON a `<` can only be inside a string, and without one nothing can end the element.
@@ -337,16 +355,16 @@ impl Page<'_> {
         self.split(&parts.collect::<Vec<_>>())?;
         write!(
             self.html,
-            "<table><tr><th>Actor</th><th>Worker</th><th>Compute</th><th>Of the path</th></tr>"
+            "<table><tr><th>Actor</th><th>Workers</th><th>Compute</th><th>Of the path</th></tr>"
         )?;
-        for (task, spent) in path.actors(graph).into_iter().take(ACTORS) {
+        for (task, spent, tracks) in path.actors(graph).into_iter().take(ACTORS) {
             let task = &graph.tasks[task];
             let who = task.actor.map(|actor| actor_label(analysis, task.track, actor));
             writeln!(
                 self.html,
                 "<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>",
                 Text(who.as_deref().unwrap_or(task.cause.label())),
-                analysis.trace.tracks[task.track].worker,
+                workers_label(analysis, &tracks),
                 time(spent as f64),
                 percent(share(spent as f64, path.length() as f64))
             )?;

@@ -69,6 +69,8 @@ struct Prediction {
     /// On the traced setting.
     replayed: Times,
     predicted: Times,
+    /// The recorded moves, which every replay keeps.
+    migrations: u64,
     warnings: Vec<String>,
 }
 
@@ -201,7 +203,17 @@ impl<'a> Model<'a> {
             ));
         }
         let traced_setting = script.traced.clone();
-        Ok(Prediction { program, traced_setting, setting, traced, replayed, predicted, warnings })
+        let migrations = script.moves.len() as u64;
+        Ok(Prediction {
+            program,
+            traced_setting,
+            setting,
+            traced,
+            replayed,
+            predicted,
+            migrations,
+            warnings,
+        })
     }
 }
 
@@ -220,6 +232,17 @@ impl Prediction {
         ]
     }
 
+    /// What the user should know if actors moved.
+    fn kept_moves(&self) -> Option<String> {
+        (self.migrations > 0).then(|| {
+            format!(
+                "The prediction keeps the {} as recorded. On another link a balancer may choose \
+                 differently.",
+                count(self.migrations, "migration")
+            )
+        })
+    }
+
     fn figures(&self, html: Option<&Path>) -> String {
         let figures = json!({
             "seconds": self.predicted.work / 1e9,
@@ -227,6 +250,7 @@ impl Prediction {
             "run_seconds": Vec::from_iter(self.predicted.runs.iter().map(|run| run / 1e9)),
             "traced_seconds": self.traced.work / 1e9,
             "replayed_seconds": self.replayed.work / 1e9,
+            "migrations": self.migrations,
             "link": self.setting.link.to_string(),
             "policy": self.setting.policy.to_string(),
             "topology": self.setting.topology.to_string(),
@@ -242,6 +266,9 @@ impl Prediction {
         for (name, times, note) in self.rows() {
             let (work, total) = (time(times.work), time(times.total));
             let _ = writeln!(text, "  {name:<10}{work:>9}{total:>11}  {note}");
+        }
+        if let Some(note) = self.kept_moves() {
+            let _ = writeln!(text, "\n{note}");
         }
         let _ = match html {
             Some(html) => writeln!(text, "\nWrote {}.", html.display()),

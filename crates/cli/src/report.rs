@@ -5,9 +5,10 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use imbrex_trace::Chore;
 use serde_json::{Map, json};
 
-use crate::analysis::{Analysis, Spent};
+use crate::analysis::{Analysis, Spent, imbalance};
 use crate::console::{self, Failure};
 use crate::{page, read};
 
@@ -68,8 +69,10 @@ pub(crate) fn check_output(trace: &Path, out: &Path) -> Result<(), Failure> {
 }
 
 fn figures(analysis: &Analysis, html: Option<&Path>) -> String {
-    let Analysis { trace, overlap, path, .. } = analysis;
+    let Analysis { trace, overlap, path, balance, graph, .. } = analysis;
     let legs = Spent::ALL.map(|spent| (spent.label().into(), json!(path.time(spent) as f64 / 1e9)));
+    let chores = Chore::ALL.iter().zip(&graph.chores);
+    let chores = chores.map(|(chore, at)| (chore.label().into(), json!(at.length() as f64 / 1e9)));
     let figures = json!({
         "overlap": overlap.achieved().unwrap_or(0.0),
         "messages": analysis.messages,
@@ -79,7 +82,12 @@ fn figures(analysis: &Analysis, html: Option<&Path>) -> String {
         "exposed_seconds": overlap.exposed() / 1e9,
         "core_use": analysis.core_use(),
         "critical_path_seconds": Map::from_iter(legs),
-        "tasks": analysis.graph.tasks.len(),
+        "migrations": balance.moves.len(),
+        "migrated_bytes": balance.bytes,
+        "syncs": balance.syncs.len(),
+        "imbalance": imbalance(&balance.syncs),
+        "sync_seconds": Map::from_iter(chores),
+        "tasks": graph.tasks.len(),
         "ranks": trace.job.as_ref().map_or(0, |job| job.ranks),
         "workers": trace.job.as_ref().map_or(0, |job| job.workers),
         "basis": analysis.basis(),

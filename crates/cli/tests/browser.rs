@@ -225,6 +225,13 @@ fn the_page_draws_zooms_and_keeps_names_as_text() {
         assert!(browser.coloured("timeline") > 1000, "{name} is blank");
         browser.check_quiet();
     }
+    let mut moving = Sample::moving(2, &[[0, 0, 0, 0], [0, 0, 1, 1]]);
+    moving.tracks.iter_mut().for_each(|track| track.arrays[0].name = HOSTILE.into());
+    browser.open(&page("moving.html"), &moving.bytes());
+    for plot in ["load", "moves"] {
+        assert!(browser.coloured(plot) > 500, "{plot} is blank");
+    }
+    browser.check_quiet();
     browser.open(&page("bare.html"), &Sample::new(1, 1, 0).bytes());
     browser.check_quiet();
 }

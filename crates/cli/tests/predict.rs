@@ -7,7 +7,7 @@ use std::process::Command;
 
 use common::{MS, Sample, TaskId, US};
 use imbrex_runtime::{Actor, Builder, Cx, Face, Flow, Port, Shape, Site, Step, kind};
-use imbrex_trace::{Cause, MessageId, Record, Via};
+use imbrex_trace::{Cause, Chore, MessageId, Record, Via};
 use serde_json::Value;
 
 /// Gives the status, stdout, stderr and the page `p`. The trace, `t`, must be left as it was.
@@ -220,6 +220,43 @@ fn seconds_is_the_run_with_its_waves_and_without_set_up() {
     let slow = figures(&sample.bytes(), "--link latency=1ms");
     assert_eq!([&slow["seconds"], &slow["run_seconds"][0]].map(micros), [29_000; 2]);
     assert_eq!(micros(&slow["total_seconds"]), 55_000);
+}
+
+#[test]
+fn recorded_moves_are_kept_and_pay_for_the_link() {
+    // Rounds of 4, 3 and 2 ms, each with a sync of 1 ms. Three actors move, and then one.
+    let mut sample = Sample::moving(2, &[[1, 1, 1, 1], [1, 0, 0, 0], [1, 1, 0, 0]]);
+    let own = figures(&sample.bytes(), "");
+    for key in ["seconds", "traced_seconds", "replayed_seconds"] {
+        assert_eq!(micros(&own[key]), 12_000, "{key}");
+    }
+    assert_eq!(own["migrations"], 4);
+    assert_eq!(time(&sample, "--link bandwidth=1MB/s"), 16_000);
+    assert_eq!(time(&sample, "--link bandwidth=1MB/s,ranks-per-node=2"), 12_000);
+    let (_, out, _, page) = predict(&sample.bytes(), "--html p");
+    assert!([out, page].iter().all(|text| text.contains("keeps the 4 migrations as recorded")));
+    sample.job.link = Some("bandwidth=4MB/s".into());
+    assert_eq!([time(&sample, ""), time(&sample, "--link none")], [12_000, 11_000]);
+}
+
+#[test]
+fn an_actor_that_moves_with_its_inbox_waits_for_the_sync() {
+    let mut sample = Sample::new(2, 1, 1);
+    let actor = Some(imbrex_trace::Actor { array: 0, dims: 1, index: 7 });
+    sample.task(0, Cause::Driver, None, 0, 2 * MS);
+    let before = sample.task(1, Cause::Step, actor, 2 * MS, 3 * MS);
+    let message = sample.send(before, 3 * MS, 1, 0);
+    sample.push(1, Record::Move { at: 3 * MS, actor: actor.unwrap(), to: 0, bytes: 8 });
+    // An actor is built in the sync, which makes the run no set-up.
+    sample.task(1, Cause::Call, None, 4 * MS, 5 * MS);
+    (0..2).for_each(|worker| sample.chore(worker, Chore::Rearrange, 3 * MS, 6 * MS));
+    sample.task(0, Cause::Collective, None, 6 * MS, 7 * MS);
+    let (_, task) = sample.task(0, Cause::Step, actor, 7 * MS, 9 * MS);
+    sample.push(0, Record::Take { task, message });
+    sample.task(0, Cause::Collective, None, 9 * MS, 9 * MS);
+    let own = figures(&sample.bytes(), "");
+    let runs = Vec::from_iter(own["run_seconds"].as_array().unwrap().iter().map(micros));
+    assert_eq!((runs, micros(&own["total_seconds"])), (vec![4000, 2000], 9000));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use common::{MS, Sample, US};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn command(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_imbrex"));
@@ -46,7 +46,7 @@ fn it_gives_the_figures_and_the_page() {
     assert_eq!((&figures["complete"], &figures["basis"]), (&true.into(), &"simulated".into()));
     assert!(page.contains("2 actors per core is too few") && warnings.is_empty());
     let data = plot_data(&page);
-    assert_eq!(data["matrix"]["messages"], serde_json::json!([0, 4, 0, 0, 0, 4, 4, 0, 0]));
+    assert_eq!(data["matrix"]["messages"], json!([0, 4, 0, 0, 0, 4, 4, 0, 0]));
     assert_eq!(
         (sum(&data["injection"]), &data["injection"][12_000 / 22]),
         (48_000, &12_000.into())
@@ -138,4 +138,49 @@ fn the_page_stays_small_and_loses_no_task_or_byte() {
     let cores = &data["timeline"]["lanes"].as_array().unwrap()[1..];
     let blocks = cores.iter().flat_map(|lane| lane["blocks"].as_array().unwrap());
     assert_eq!(blocks.map(|block| block[5].as_u64().unwrap()).sum::<u64>(), figures["tasks"]);
+}
+
+#[test]
+fn migrations_and_load_are_shown() {
+    let trace = Sample::moving(2, &[[0, 0, 0, 0], [0, 1, 1, 1], [0, 0, 1, 1]]).bytes();
+    let (figures, page, _) = report(&trace);
+    for (key, expected) in [
+        ("migrations", json!(4)),
+        ("migrated_bytes", json!(4000)),
+        ("syncs", json!(3)),
+        ("imbalance", json!(1.5)),
+        ("sync_seconds", json!({"rearrange": 0.003, "checkpoint": 0.0, "restore": 0.0})),
+    ] {
+        assert_eq!(figures[key], expected, "{key}");
+    }
+    let data = plot_data(&page);
+    let columns = data["load"]["columns"].as_array().unwrap();
+    let each = |key: &str| Value::from_iter(columns.iter().map(|column| column[key].clone()));
+    assert_eq!(each("loads"), json!([[4 * MS, 0], [MS, 3 * MS], [2 * MS, 2 * MS]]));
+    assert_eq!([each("imbalance"), each("moves")], [json!([2.0, 1.5, 1.0]), json!([3, 1, 0])]);
+    assert_eq!(data["moves"]["bytes"], json!([0, 3000, 1000, 0]));
+    assert!(page.contains("<td>u[1]</td><td>0, 1</td><td>2</td><td>3.00 ms</td><td>50%</td>"));
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("t"), trace).unwrap();
+    let (_, summary, _) = imbrex(folder.path(), &["report", "t"]);
+    assert!(summary.contains("4  4.00 kB moved; imbalance 1.50× over 3 syncs"), "{summary}");
+    let (figures, page, _) = report(&Sample::ring(2, 2, 2, MS, MS).bytes());
+    assert!(figures["migrations"] == 0 && !page.contains("Migrations"));
+}
+
+#[test]
+fn many_ranks_and_syncs_are_grouped_and_lose_no_move() {
+    let (figures, page, _) = report(&Sample::moving(70, &[[0, 69], [69, 0]]).bytes());
+    let data = plot_data(&page);
+    assert_eq!([&data["load"]["rows"][0], &data["load"]["rows"][23]], ["ranks 0–2", "rank 69"]);
+    let loads = &data["load"]["columns"][0]["loads"];
+    assert_eq!([&loads[0], &loads[23]], [MS / 3, MS]);
+    assert_eq!(sum(&data["moves"]["bytes"]), figures["migrated_bytes"]);
+
+    let rounds = Vec::from_iter((0..450).map(|round| [round % 2]));
+    let data = plot_data(&report(&Sample::moving(2, &rounds).bytes()).1);
+    let columns = data["load"]["columns"].as_array().unwrap();
+    let moves = Value::from_iter(columns.iter().map(|column| column["moves"].clone()));
+    assert_eq!((columns.len(), sum(&moves)), (150, 449));
 }

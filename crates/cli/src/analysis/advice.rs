@@ -1,8 +1,10 @@
 //! Plain advice. Each rule speaks only when its fault cost the run something.
 
+use imbrex_runtime::Policy;
 use imbrex_trace::{Cause, Job};
 use serde::Serialize;
 
+use super::balance::most_and_mean;
 use super::{Analysis, Core, Stretches, share};
 use crate::units::{bytes, count, number, percent, time};
 
@@ -32,6 +34,7 @@ pub(crate) struct Advice {
 struct Run<'a> {
     analysis: &'a Analysis<'a>,
     job: &'a Job,
+    policy: Policy,
     from: u64,
     to: u64,
     length: f64,
@@ -97,6 +100,7 @@ impl<'a> Run<'a> {
         (length >= SHORTEST_RUN).then_some(Self {
             analysis,
             job,
+            policy: job.policy.parse().unwrap_or(Policy::NONE),
             from,
             to,
             length,
@@ -113,15 +117,19 @@ impl<'a> Run<'a> {
         share(self.analysis.overlap.exposed(), recorded.sum())
     }
 
-    fn has_policy(&self, policy: &str) -> bool {
-        self.job.policy.split(',').any(|one| one.trim() == policy)
-    }
-
-    /// The job's `IMBREX_POLICY` with `policy` added.
-    fn with_policy(&self, policy: &str) -> String {
-        let all = ["remote-first", "stagger", "aggregate"].into_iter();
-        let chosen: Vec<_> = all.filter(|&one| one == policy || self.has_policy(one)).collect();
-        format!("`IMBREX_POLICY={}`", chosen.join(","))
+    /// How many stepping actors there were. They come and go, so the syncs' counts are better than
+    /// the one at the end.
+    fn stepping_actors(&self) -> f64 {
+        let at_end = |steps: bool| {
+            let arrays = self.analysis.trace.tracks.iter().flat_map(|track| &track.arrays);
+            arrays.filter(|array| array.steps == steps).map(|array| array.actors as f64).sum()
+        };
+        let syncs = &self.analysis.balance.syncs;
+        if syncs.is_empty() {
+            return at_end(true);
+        }
+        syncs.iter().map(|sync| sync.actors as f64).sum::<f64>() / syncs.len() as f64
+            - at_end(false)
     }
 
     /// The cores that the trace covers, each with its time on actors' work.
@@ -137,9 +145,7 @@ impl<'a> Run<'a> {
 
     fn few_actors(&self) -> Option<Advice> {
         let (tracks, overlap) = (&self.analysis.trace.tracks, self.analysis.overlap.achieved()?);
-        let arrays = tracks.iter().flat_map(|track| &track.arrays).filter(|array| array.steps);
-        let actors: f64 = arrays.map(|array| array.actors as f64).sum();
-        let each = actors / tracks.len() as f64;
+        let each = self.stepping_actors() / tracks.len() as f64;
         let unit = if tracks.iter().all(|track| track.cores <= 1) { "core" } else { "team" };
         let shown = (each * 100.0).round() / 100.0;
         // More actors can hide a wait only behind computing that is there.
@@ -170,9 +176,15 @@ impl<'a> Run<'a> {
     fn link_bound(&self) -> Option<Advice> {
         let Analysis { path, overlap, .. } = self.analysis;
         let crossing = share(path.between_ranks as f64, path.length() as f64);
-        let policy = match ["remote-first", "stagger"].iter().find(|one| !self.has_policy(one)) {
-            Some(missing) => format!("Try {}. Beyond that, send", self.with_policy(missing)),
-            None => "Send".into(),
+        let better = if self.policy.remote_first {
+            Policy { stagger: true, ..self.policy }
+        } else {
+            Policy { remote_first: true, ..self.policy }
+        };
+        let policy = if better == self.policy {
+            "Send".into()
+        } else {
+            format!("Try `IMBREX_POLICY={better}`. Beyond that, send")
         };
         (crossing >= 0.3 && self.waiting() >= COSTLY).then(|| Advice {
             id: "link-bound",
@@ -192,32 +204,72 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn imbalance(&self) -> Option<Advice> {
+    /// Whether the run waited long for a worker that computed for `most`.
+    fn is_uneven(&self, most: f64, mean: f64) -> bool {
+        most >= 0.5 * self.length && most - mean >= 1.5 * COSTLY * self.length
+    }
+
+    /// The title and the evidence, if one worker did too much over the whole run.
+    fn uneven_run(&self) -> Option<(String, String)> {
         let loads = self.loads(true);
         let mean = loads.iter().map(|load| load.1).sum::<f64>() / loads.len() as f64;
         let &(core, most) = loads.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let worker = self.analysis.trace.tracks[core.owner?].worker;
+        let title =
+            format!("The load is uneven: worker {worker} does {:.1}× the mean", most / mean);
+        let evidence = format!(
+            "Worker {worker}, on rank {}, computed for {}, and the mean worker for {}. {}",
+            core.rank,
+            time(most),
+            time(mean),
+            self.saving(most, mean)
+        );
+        self.is_uneven(most, mean).then_some((title, evidence))
+    }
+
+    /// Likewise from sync to sync, since a load that drifts can add up to an even one.
+    fn uneven_syncs(&self) -> Option<(String, String)> {
+        let syncs = &self.analysis.balance.syncs;
+        let (most, mean) = most_and_mean(syncs);
+        let title =
+            format!("The load is uneven: the busiest worker does {:.1}× the mean", most / mean);
+        let evidence = format!(
+            "Over {}, whichever worker was busiest computed for {}, and the mean worker for {}. {}",
+            count(syncs.len() as u64, "sync"),
+            time(most),
+            time(mean),
+            self.saving(most, mean)
+        );
+        self.is_uneven(most, mean).then_some((title, evidence))
+    }
+
+    fn saving(&self, most: f64, mean: f64) -> String {
+        let saving = percent(share(most - mean, self.length));
+        format!("An even load would save up to {saving} of the actors' run.")
+    }
+
+    fn imbalance(&self) -> Option<Advice> {
+        let (title, evidence) = self.uneven_run().or_else(|| self.uneven_syncs())?;
         let help = if self.job.spread != "auto" && self.job.workers > self.job.ranks {
             " Within a rank, `IMBREX_SPREAD=auto` lets idle cores help with spread loops."
         } else {
             ""
         };
-        (most >= 0.5 * self.length && most - mean >= 1.5 * COSTLY * self.length).then(|| Advice {
-            id: "imbalance",
-            title: format!("The load is uneven: worker {worker} does {:.1}× the mean", most / mean),
-            evidence: format!(
-                "Worker {worker}, on rank {}, computed for {}, and the mean worker for {}. An \
-                 even load would save up to {} of the actors' run.",
-                core.rank,
-                time(most),
-                time(mean),
-                percent(share(most - mean, self.length))
+        let (moved, fix) = match self.analysis.balance.moves.len() as u64 {
+            0 => (
+                "No actor moved.".into(),
+                "Let actors move: register their kind with `.portable()`, sync now and then with \
+                 `Flow::Sync` or `rt.run_to(step)`, and leave `IMBREX_BALANCE` unset or set it to \
+                 `refine` or `greedy`. Give each worker several, so that there are some to move.",
             ),
-            fix: format!(
-                "Use more and smaller actors, in a number that the {} divide evenly.{help}",
-                count(self.job.workers.into(), "worker")
+            moves => (
+                format!("That is after {}.", count(moves, "migration")),
+                "Sync sooner and more often, so that the balancer keeps up, and split the heaviest \
+                 actors. `IMBREX_BALANCE=greedy` moves more actors for a closer fit.",
             ),
-        })
+        };
+        let (evidence, fix) = (format!("{evidence} {moved}"), format!("{fix}{help}"));
+        Some(Advice { id: "imbalance", title, evidence, fix })
     }
 
     fn idle_teams(&self) -> Option<Advice> {
@@ -251,7 +303,7 @@ impl<'a> Run<'a> {
             / self.analysis.graph.workers.len() as f64;
         // Messages that go one at a time, each the answer to the last, have nothing to travel with.
         let crowded = messages >= MANY && size <= 256.0 && rate >= 5e4 && overlap.abreast >= 2.0;
-        (crowded && !self.has_policy("aggregate")).then(|| Advice {
+        (crowded && !self.policy.aggregate).then(|| Advice {
             id: "small-messages",
             title: "Many small messages travel one by one".into(),
             evidence: format!(
@@ -260,7 +312,10 @@ impl<'a> Run<'a> {
                 bytes(size),
                 number(rate as u64)
             ),
-            fix: format!("Set {}, so that they travel together.", self.with_policy("aggregate")),
+            fix: format!(
+                "Set `IMBREX_POLICY={}`, so that they travel together.",
+                Policy { aggregate: true, ..self.policy }
+            ),
         })
     }
 

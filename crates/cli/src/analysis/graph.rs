@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use imbrex_trace::{Actor, Cause, MessageId, Record, Track, Via};
+use imbrex_trace::{Actor, Cause, Chore, MessageId, Record, Track, Via};
 use rustc_hash::FxHashMap;
 
 use super::{Stretches, median};
@@ -21,6 +21,9 @@ pub(crate) struct Graph {
     pub(crate) end: u64,
     /// The last moment up to which no worker lacks records.
     pub(crate) horizon: u64,
+    /// When any worker was at each of [`Chore::ALL`], and at any of them.
+    pub(crate) chores: [Stretches; 3],
+    pub(crate) any_chore: Stretches,
     /// A task and a message that it took, in order of task.
     takes: Vec<(usize, Option<usize>)>,
 }
@@ -73,7 +76,11 @@ impl Graph {
             .unwrap_or_default();
         let end = trace.tracks.iter().map(|track| track.ended).fold(last, u64::max);
         let (tasks, messages, workers, takes) = Default::default();
-        let mut graph = Self { tasks, messages, workers, takes, begin, end, horizon: end };
+        let all = |chore| trace.tracks.iter().flat_map(move |track| chores(track, chore));
+        let chores = Chore::ALL.map(|chore| Stretches::union(all(chore).collect()));
+        let any_chore = Stretches::union(chores.iter().flat_map(Stretches::iter).collect());
+        let mut graph =
+            Self { tasks, messages, workers, takes, begin, end, horizon: end, chores, any_chore };
         for (position, track) in trace.tracks.iter().enumerate() {
             graph.add_worker(position, track, trace.partial.contains(&track.worker));
         }
@@ -233,6 +240,17 @@ impl Graph {
             }
         }
     }
+}
+
+/// When one worker was at `chore`.
+pub(crate) fn chores(track: &Track, chore: Chore) -> impl Iterator<Item = (u64, u64)> {
+    let wanted = track.names.iter().position(|name| name == chore.label());
+    track.records.iter().filter_map(move |record| match *record {
+        Record::Span { name, begin, end, actor: None } if Some(name as usize) == wanted => {
+            Some((begin, end))
+        }
+        _ => None,
+    })
 }
 
 fn stretch(record: &Record) -> Option<(u64, u64)> {

@@ -4,6 +4,7 @@
 //! begin last: a message, the same actor's previous task, or the task that held the worker.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use imbrex_trace::{Cause, Via};
 use rustc_hash::FxHashMap;
@@ -24,14 +25,16 @@ pub(crate) enum Spent {
     Timer,
     /// A wait for a message that the trace lacks.
     Unrecorded,
+    /// The runtime moved, saved or restored actors.
+    Sync,
 }
 
 impl Spent {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Compute, Self::Transit, Self::Queueing, Self::Timer, Self::Unrecorded];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Compute, Self::Transit, Self::Queueing, Self::Timer, Self::Unrecorded, Self::Sync];
 
     pub(crate) fn label(self) -> &'static str {
-        ["compute", "transit", "queueing", "timers", "unrecorded"][self as usize]
+        ["compute", "transit", "queueing", "timers", "unrecorded", "sync"][self as usize]
     }
 }
 
@@ -83,16 +86,21 @@ impl Path {
         let mut seen = vec![false; graph.tasks.len()];
         while let Some(task) = next {
             seen[task] = true;
-            path.back_to(graph.tasks[task].begin, Spent::Compute, task);
+            path.back_to(graph, graph.tasks[task].begin, Spent::Compute, task);
             let Some(need) = last_need(graph, &endings, task, &seen) else { break };
             let blind = graph.taken(task).any(|message| message.is_none());
-            path.back_to(need.met, if blind { Spent::Unrecorded } else { Spent::Queueing }, task);
+            path.back_to(
+                graph,
+                need.met,
+                if blind { Spent::Unrecorded } else { Spent::Queueing },
+                task,
+            );
             match need.message {
                 Some(message) if message.via == Via::Timer => {
-                    path.back_to(need.left, Spent::Timer, task);
+                    path.back_to(graph, need.left, Spent::Timer, task);
                 }
                 message => {
-                    let flown = path.back_to(need.left, Spent::Transit, task);
+                    let flown = path.back_to(graph, need.left, Spent::Transit, task);
                     path.between_ranks += message.filter(|m| m.remote).map_or(0, |_| flown);
                 }
             }
@@ -102,14 +110,23 @@ impl Path {
         path
     }
 
-    /// Extends the path back to `begin`, and says by how much.
-    fn back_to(&mut self, begin: u64, spent: Spent, task: usize) -> u64 {
-        let end = self.cursor;
-        if begin < end {
-            self.legs.push(Leg { begin, end, spent, task });
-            self.cursor = begin;
+    /// Extends the path back to `begin`, and says how much of that went on `spent`. The part of a
+    /// wait in which the runtime was at its chores goes to [`Spent::Sync`].
+    fn back_to(&mut self, graph: &Graph, begin: u64, spent: Spent, task: usize) -> u64 {
+        let mut total = 0;
+        while begin < self.cursor {
+            let end = self.cursor;
+            let chore = graph.any_chore.before(end).filter(|_| spent != Spent::Compute);
+            let (from, kind) = match chore {
+                Some((from, to)) if to >= end => (from, Spent::Sync),
+                Some((_, to)) => (to, spent),
+                None => (begin, spent),
+            };
+            self.cursor = from.max(begin);
+            self.legs.push(Leg { begin: self.cursor, end, spent: kind, task });
+            total += if kind == spent { end - self.cursor } else { 0 };
         }
-        end - self.cursor
+        total
     }
 
     pub(crate) fn length(&self) -> u64 {
@@ -124,17 +141,19 @@ impl Path {
         share(self.time(spent) as f64, self.length() as f64)
     }
 
-    /// Who computed on the path, most first: one of their tasks, and their time. Tasks that have no
-    /// actor go by their cause.
-    pub(crate) fn actors(&self, graph: &Graph) -> Vec<(usize, u64)> {
+    /// Who computed on the path, most first: one of their tasks, their time, and the tracks on which
+    /// they spent it. Tasks that have no actor go by their cause.
+    pub(crate) fn actors(&self, graph: &Graph) -> Vec<(usize, u64, BTreeSet<usize>)> {
         let mut totals = FxHashMap::default();
         for leg in self.legs.iter().filter(|leg| leg.spent == Spent::Compute) {
             let task = &graph.tasks[leg.task];
             let who = task.actor.ok_or(task.cause.label());
-            totals.entry(who).or_insert((leg.task, 0)).1 += leg.end - leg.begin;
+            let (_, time, tracks) = totals.entry(who).or_insert((leg.task, 0, BTreeSet::new()));
+            *time += leg.end - leg.begin;
+            tracks.insert(task.track);
         }
         let mut totals: Vec<_> = totals.into_values().collect();
-        totals.sort_by_key(|&(task, time)| (Reverse(time), task));
+        totals.sort_by_key(|&(task, time, _)| (Reverse(time), task));
         totals
     }
 }

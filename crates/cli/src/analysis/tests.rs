@@ -1,4 +1,4 @@
-use imbrex_trace::{Cause, MessageId, Record, Via};
+use imbrex_trace::{Cause, Chore, MessageId, Record, Via};
 
 use super::*;
 use crate::sample::{MS, Sample, US};
@@ -8,7 +8,7 @@ fn trace(sample: Sample) -> Trace {
 }
 
 /// The path's time on each of [`Spent::ALL`].
-fn path(sample: Sample) -> [u64; 5] {
+fn path(sample: Sample) -> [u64; 6] {
     let path = Analysis::new(&trace(sample)).path;
     Spent::ALL.map(|spent| path.time(spent))
 }
@@ -64,19 +64,19 @@ fn mail_taken_in_late_is_not_hidden_flight() {
     let trace = trace(sample);
     let analysis = Analysis::new(&trace);
     assert_eq!((analysis.overlap.in_flight, analysis.overlap.achieved()), (20.0, Some(0.5)));
-    assert_eq!(Spent::ALL.map(|spent| analysis.path.time(spent)), [1005, 10, 5, 0, 0]);
+    assert_eq!(Spent::ALL.map(|spent| analysis.path.time(spent)), [1005, 10, 5, 0, 0, 0]);
     let actors = analysis.path.actors(&analysis.graph);
     let index = |task: usize| analysis.graph.tasks[task].actor.unwrap().index as u32;
     assert_eq!(
-        actors.iter().map(|&(task, time)| (index(task), time)).collect::<Vec<_>>(),
+        actors.iter().map(|&(task, time, _)| (index(task), time)).collect::<Vec<_>>(),
         [(0, 1000), (1, 5)]
     );
 }
 
 #[test]
 fn the_path_follows_messages_or_busy_workers() {
-    assert_eq!(path(Sample::ring(3, 1, 5, MS, 4 * MS)), [5 * MS, 16 * MS, 0, 0, 0]);
-    assert_eq!(path(Sample::ring(3, 8, 5, MS, 4 * MS)), [40 * MS, 0, 0, 0, 0]);
+    assert_eq!(path(Sample::ring(3, 1, 5, MS, 4 * MS)), [5 * MS, 16 * MS, 0, 0, 0, 0]);
+    assert_eq!(path(Sample::ring(3, 8, 5, MS, 4 * MS)), [40 * MS, 0, 0, 0, 0, 0]);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn the_path_crosses_orders_collectives_and_moves() {
     sample.task(1, Cause::Step, actor, 103, 200);
     sample.task(0, Cause::Call, actor, 204, 300);
     sample.task(1, Cause::Collective, None, 320, 330);
-    assert_eq!(path(sample), [100 + 97 + 96 + 10, 20, 3 + 4, 0, 0]);
+    assert_eq!(path(sample), [100 + 97 + 96 + 10, 20, 3 + 4, 0, 0, 0]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn timers_and_lost_messages_are_not_blamed_on_the_link() {
     sample.deliver(MessageId { worker: 0, number: 0 }, 100, woken);
     let last = sample.step(0, 0, 150, 160);
     sample.deliver(MessageId { worker: 9, number: 9 }, 150, last);
-    assert_eq!(path(sample), [5 + 8 + 10, 0, 2, 95, 40]);
+    assert_eq!(path(sample), [5 + 8 + 10, 0, 2, 95, 40, 0]);
 }
 
 #[test]
@@ -198,4 +198,57 @@ fn a_full_track_is_not_taken_for_an_idle_one() {
     assert_eq!((analysis.core_use(), analysis.messages), (1.0, 18));
     let [advice] = &analysis.advice[..] else { panic!("{:?}", analysis.advice) };
     assert!(advice.id == "trace-full" && advice.fix.contains("IMBREX_TRACE_LIMIT"));
+}
+
+#[test]
+fn time_at_a_sync_is_not_blamed_on_the_link() {
+    let mut sample = Sample::moving(2, &[[0, 0, 0, 1], [0, 0, 1, 1]]);
+    sample.chore(1, Chore::Checkpoint, 8 * MS, 10 * MS);
+    sample.task(0, Cause::Collective, None, 11 * MS, 11 * MS);
+    assert_eq!(path(sample), [5 * MS, 2 * MS, 0, 0, 0, 4 * MS]);
+}
+
+#[test]
+fn an_actor_that_moves_is_one_actor() {
+    let trace = trace(Sample::moving(2, &[&[0][..], &[1], &[0], &[0, 1]]));
+    let Analysis { balance, graph, path, .. } = Analysis::new(&trace);
+    let lives = balance.lives(&graph);
+    let lives = lives.iter().map(|life| (life.work as u64, life.moves, life.tracks.len()));
+    assert_eq!(Vec::from_iter(lives), [(4 * MS, 2, 2), (MS, 0, 1)]);
+    assert_eq!(Vec::from_iter(path.actors(&graph).remove(0).2), [0, 1]);
+}
+
+#[test]
+fn syncs_end_with_the_first_track_that_is_full() {
+    let mut sample = Sample::moving(2, &[[0, 0, 0, 1]; 3]);
+    let records = &mut sample.tracks[0].records;
+    records.truncate(records.iter().rposition(|r| matches!(r, Record::Load { .. })).unwrap());
+    let syncs = Analysis::new(&trace(sample)).balance.syncs;
+    assert_eq!((syncs.len(), imbalance(&syncs)), (2, Some(1.5)));
+}
+
+#[test]
+fn uneven_load_calls_for_moves_or_for_better_ones() {
+    let still = only(Sample::moving(2, &[[0; 8]; 3]), "imbalance");
+    assert!(still.evidence.ends_with("No actor moved."), "{still:?}");
+    assert!(
+        [".portable()", "Flow::Sync", "IMBREX_BALANCE"].iter().all(|fix| still.fix.contains(fix))
+    );
+    // Each worker does half of the whole, but never at the same time.
+    let drifting = only(Sample::moving(2, &[[0; 8], [1; 8]]), "imbalance");
+    assert!(drifting.title.contains("busiest worker does 2.0×"), "{drifting:?}");
+    assert!(drifting.evidence.contains("8 migrations") && !drifting.fix.contains("portable"));
+    let mut mended = [[0, 0, 0, 0, 1, 1, 1, 1]; 10];
+    mended[0] = [0; 8];
+    assert!(advice(Sample::moving(2, &mended)).is_empty());
+}
+
+#[test]
+fn actors_that_are_gone_by_the_end_still_count() {
+    let mut sample = Sample::ring(4, 8, 10, MS, 12 * MS);
+    for worker in 0..4 {
+        sample.tracks[worker].arrays[0].actors = 1;
+        sample.push(worker, Record::Load { at: 125 * MS, busy: 80 * MS, actors: 8 });
+    }
+    only(sample, "link-bound");
 }

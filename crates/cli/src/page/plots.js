@@ -208,7 +208,7 @@ function timeline(canvas) {
 
   const used = new Set(lanes.flatMap((lane) => lane.blocks.map((block) => texts[block[2]])));
   const meanings = { compute: "compute", call: "handler", team: "team work", driver: "driver",
-    span: "span", transit: "transit", queueing: "queueing", timers: "timer", unrecorded: "unrecorded" };
+    span: "span", transit: "transit", queueing: "queueing", timers: "timer", unrecorded: "unrecorded", sync: "sync" };
   // Another tool's slices are coloured by name.
   for (const style of data.matrix ? Object.keys(meanings).filter((style) => used.has(style)) : []) {
     const [item, swatch] = ["li", "i"].map((tag) => document.createElement(tag));
@@ -258,18 +258,87 @@ function injection(canvas) {
   };
 }
 
+const counted = (things, noun) => `${things.toLocaleString("en")} ${noun}${things === 1 ? "" : "s"}`;
+
+// Three panels over the syncs: each row's load, the imbalance, and the actors that moved.
+function load(canvas) {
+  const { rows, columns } = data.load;
+  const row = rows.length > 16 ? 14 : 22;
+  const [title, panel] = [30, 70];
+  const grid = rows.length * row;
+  const [lineBase, barBase] = [1, 2].map((panels) => grid + panels * (title + panel));
+  const pitch = () => (canvas.clientWidth - gutter(canvas)) / columns.length;
+  const times = (ratio) => `${+ratio.toFixed(2)}×`;
+  explain(canvas, (x, y) => {
+    const column = columns[Math.floor((x - gutter(canvas)) / pitch())];
+    if (!column) return null;
+    const { first, last, at, loads, imbalance, moves, bytes } = column;
+    const under = Math.floor(y / row);
+    return [
+      `${first === last ? `sync ${first}, at` : `syncs ${first}–${last}, up to`} ${scaled(at, TIMES)}`,
+      rows[under] && `${rows[under]}: ${scaled(loads[under], TIMES)}`,
+      imbalance && `imbalance ${times(imbalance)}`,
+      `${counted(moves, "move")}, ${scaled(bytes, SIZES)}`,
+    ];
+  });
+  return () => {
+    const pen = fresh(canvas, barBase + AXIS);
+    const [left, each] = [gutter(canvas), pitch()];
+    const [width, gap] = [each * columns.length, each > 9 ? 2 : 0];
+    const edge = (at) => Math.round(left + at * each);
+    rows.forEach((label, at) => write(pen, label, 0, (at + 0.5) * row - 1, "left", left - 8));
+    columns.forEach(({ loads }, at) => {
+      const [x, wide, most] = [edge(at), edge(at + 1) - edge(at) - gap, Math.max(1, ...loads)];
+      loads.forEach((value, down) => {
+        box(pen, "lane", x, down * row, wide, row - 2);
+        box(pen, "compute", x, down * row, wide, row - 2, value / most);
+        const ink = value / most > 0.6 ? "on" : "ink";
+        if (wide >= 56) write(pen, scaled(value, TIMES), x + wide / 2, (down + 0.5) * row - 1, "center", wide, ink);
+      });
+    });
+
+    // Draws a panel's name and its scale, and gives the height of a value.
+    function scale(name, base, least, most, show) {
+      write(pen, name, 0, base - panel / 2);
+      const toY = (value) => base - ((value - least) / (most - least)) * panel;
+      for (const value of [least, most]) {
+        box(pen, "line", left, toY(value), width, 1);
+        write(pen, show(value), left - 8, toY(value), "right");
+      }
+      return toY;
+    }
+    const worst = Math.max(1.1, ...columns.map((column) => column.imbalance));
+    const lineY = scale("imbalance", lineBase, 1, worst, times);
+    const points = columns.flatMap(({ imbalance }, at) => (imbalance ? [[left + (at + 0.5) * each, lineY(imbalance)]] : []));
+    pen.beginPath();
+    points.forEach(([x, y]) => pen.lineTo(x, y));
+    [pen.strokeStyle, pen.lineWidth] = [colour("transit"), 2];
+    pen.stroke();
+    if (gap) points.forEach(([x, y]) => box(pen, "transit", x - 3, y - 3, 6, 6));
+
+    const barY = scale("actors moved", barBase, 0, Math.max(1, ...columns.map((column) => column.moves)), String);
+    columns.forEach(({ first, moves, bytes }, at) => {
+      const [middle, wide] = [left + (at + 0.5) * each, Math.min(each - gap, 40)];
+      box(pen, "sync", middle - wide / 2, barY(moves), wide, barBase - barY(moves));
+      if (moves && each >= 56) write(pen, scaled(bytes, SIZES), middle, barY(moves) - 8, "center");
+      if (at % Math.ceil(44 / each) === 0) write(pen, String(first), middle, barBase + 14, "center");
+    });
+    write(pen, "sync", 0, barBase + 14);
+  };
+}
+
 function matrix(canvas) {
-  const { ranks, group, side, bytes, messages } = data.matrix;
+  const { nouns: [place, thing], places, group, side, bytes, messages } = data[canvas.id];
   const most = Math.max(1, ...bytes);
   const left = 44;
   const cell = () => Math.max(2, Math.floor(Math.min(84, 520 / side, (canvas.clientWidth - left - 110) / side)));
   const named = (at) =>
-    group > 1 ? `ranks ${at * group}–${Math.min(ranks, (at + 1) * group) - 1}` : `rank ${at}`;
+    group > 1 ? `${place}s ${at * group}–${Math.min(places, (at + 1) * group) - 1}` : `${place} ${at}`;
   explain(canvas, (x, y) => {
     const [target, source] = [x - left, y - AXIS].map((along) => Math.floor(along / cell()));
     if (Math.min(source, target) < 0 || Math.max(source, target) >= side) return null;
     const at = source * side + target;
-    const sent = `${scaled(bytes[at], SIZES)} in ${messages[at].toLocaleString("en")} messages`;
+    const sent = `${scaled(bytes[at], SIZES)} in ${counted(messages[at], thing)}`;
     return [`${named(source)} → ${named(target)}`, sent];
   });
   return () => {
@@ -297,7 +366,7 @@ function matrix(canvas) {
   };
 }
 
-const plots = Object.entries({ timeline, injection, matrix })
+const plots = Object.entries({ timeline, injection, load, matrix, moves: matrix })
   .filter(([id]) => byId(id))
   .map(([id, plot]) => plot(byId(id)));
 

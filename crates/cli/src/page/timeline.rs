@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use imbrex_trace::{Actor, Cause, Record};
+use imbrex_trace::{Actor, Cause, Chore, Record};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -176,8 +176,10 @@ impl<'a> Builder<'a> {
     fn spans(&self, track: usize) -> Vec<Slice<'a>> {
         let spans = self.analysis.trace.tracks[track].records.iter().filter_map(|record| {
             let Record::Span { name, begin, end, actor } = *record else { return None };
-            let actor = actor.map(|actor| (track, actor));
-            Some(Slice { actor, ..Slice::new(begin, end, "span", self.name(track, name)) })
+            let (actor, name) = (actor.map(|actor| (track, actor)), self.name(track, name));
+            let is_chore = actor.is_none() && Chore::ALL.iter().any(|chore| chore.label() == name);
+            let style = if is_chore { Spent::Sync.label() } else { "span" };
+            Some(Slice { actor, ..Slice::new(begin, end, style, name) })
         });
         spans.collect()
     }

@@ -20,10 +20,20 @@ pub(super) fn injection(analysis: &Analysis) -> Vec<u64> {
     bins
 }
 
+/// What went from one rank or worker to another.
+pub(super) struct Flow {
+    pub(super) from: u32,
+    pub(super) to: u32,
+    pub(super) messages: u64,
+    pub(super) bytes: u64,
+}
+
 #[derive(Serialize)]
 pub(super) struct Matrix {
-    ranks: u64,
-    /// How many ranks share a row or a column.
+    /// What a place is called, and what goes between places.
+    nouns: [&'static str; 2],
+    places: u64,
+    /// How many places share a row or a column.
     group: u64,
     side: u64,
     /// Row after row, senders down the side.
@@ -31,20 +41,34 @@ pub(super) struct Matrix {
     messages: Vec<u64>,
 }
 
-pub(super) fn matrix(analysis: &Analysis) -> Matrix {
-    let tracks = analysis.trace.tracks.iter();
-    let flows = tracks.flat_map(|track| track.traffic.iter().map(|to| (track.rank, to)));
-    let declared = analysis.trace.job.as_ref().map_or(0, |job| job.ranks).max(1);
-    let named = flows.clone().map(|(from, to)| u64::from(from.max(to.rank)) + 1);
-    let ranks = named.fold(declared.into(), u64::max);
-    let group = ranks.div_ceil(SIDE);
-    let side = ranks.div_ceil(group);
-    let mut bytes = vec![0_u64; (side * side) as usize];
-    let mut messages = bytes.clone();
-    for (from, to) in flows {
-        let cell = (u64::from(from) / group * side + u64::from(to.rank) / group) as usize;
-        bytes[cell] = bytes[cell].saturating_add(to.bytes);
-        messages[cell] = messages[cell].saturating_add(to.messages);
+impl Matrix {
+    /// It has at least `declared` places.
+    pub(super) fn new(
+        nouns: [&'static str; 2],
+        declared: u32,
+        flows: impl Iterator<Item = Flow> + Clone,
+    ) -> Self {
+        let named = flows.clone().map(|flow| u64::from(flow.from.max(flow.to)) + 1);
+        let places = named.fold(declared.max(1).into(), u64::max);
+        let group = places.div_ceil(SIDE);
+        let side = places.div_ceil(group);
+        let mut bytes = vec![0_u64; (side * side) as usize];
+        let mut messages = bytes.clone();
+        for flow in flows {
+            let cell = (u64::from(flow.from) / group * side + u64::from(flow.to) / group) as usize;
+            bytes[cell] = bytes[cell].saturating_add(flow.bytes);
+            messages[cell] = messages[cell].saturating_add(flow.messages);
+        }
+        Self { nouns, places, group, side, bytes, messages }
     }
-    Matrix { ranks, group, side, bytes, messages }
+}
+
+pub(super) fn matrix(analysis: &Analysis) -> Matrix {
+    let flows = analysis.trace.tracks.iter().flat_map(|track| {
+        let from = track.rank;
+        let traffic = track.traffic.iter();
+        traffic.map(move |to| Flow { from, to: to.rank, messages: to.messages, bytes: to.bytes })
+    });
+    let declared = analysis.trace.job.as_ref().map_or(0, |job| job.ranks);
+    Matrix::new(["rank", "message"], declared, flows)
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::script::{Kind, Op, Script};
+use super::script::{Kind, Move, Op, Script};
 use super::setting::Setting;
 
 pub(super) struct Phases {
@@ -26,8 +26,10 @@ pub(super) struct Meeting {
     pub(super) resumes: Vec<usize>,
     /// How many waves pass down the tree and up again after the last work.
     pub(super) waves: f64,
-    /// The nanoseconds that it took beyond those waves.
+    /// The nanoseconds that it took beyond those waves and its moves.
     pub(super) pause: f64,
+    /// The actors that moved in it.
+    moves: Vec<Move>,
     /// When the first driver went on.
     ended: u64,
 }
@@ -37,6 +39,21 @@ pub(super) struct Meeting {
 pub(super) struct Moment {
     pub(super) task: usize,
     pub(super) at: u64,
+}
+
+impl Meeting {
+    /// The nanoseconds that its moves spend on the link: the latency, and the time that the busiest
+    /// node takes to send.
+    pub(super) fn moving(&self, Setting { link, .. }: &Setting) -> f64 {
+        let mut sent = FxHashMap::<u32, f64>::default();
+        for one in
+            self.moves.iter().filter(|one| link.node(one.from_rank) != link.node(one.to_rank))
+        {
+            *sent.entry(link.node(one.from_rank)).or_insert(link.latency()) +=
+                link.transfer(one.bytes);
+        }
+        sent.into_values().fold(0.0, f64::max)
+    }
 }
 
 impl Phases {
@@ -51,13 +68,19 @@ impl Phases {
             }
             if task.kind == Kind::Collective {
                 if calls[task.worker] == phases.meetings.len() {
-                    let (resumes, ended) = (Vec::new(), task.begin);
-                    phases.meetings.push(Meeting { resumes, waves: 1.0, pause: 0.0, ended });
+                    let (resumes, moves, ended) = (Vec::new(), Vec::new(), task.begin);
+                    phases.meetings.push(Meeting { resumes, waves: 1.0, pause: 0.0, moves, ended });
                 }
                 let meeting = &mut phases.meetings[calls[task.worker]];
                 meeting.resumes.push(position);
                 meeting.ended = meeting.ended.min(task.begin);
                 calls[task.worker] += 1;
+            }
+        }
+        for &one in &script.moves {
+            let position = phases.meeting_after(one.at);
+            if let Some(meeting) = phases.meetings.get_mut(position) {
+                meeting.moves.push(one);
             }
         }
         phases.find_followers(script, &drivers);
@@ -79,10 +102,16 @@ impl Phases {
     }
 
     fn find_followers(&mut self, script: &Script, drivers: &FxHashMap<u32, Vec<usize>>) {
-        let mut actor_ran = vec![false; script.actors];
+        // Whether its actor's last task was on the same worker.
+        let mut stays = vec![false; script.tasks.len()];
+        for task in script.tasks.iter().filter(|task| task.actor.is_some()) {
+            if let Some(next) = task.next {
+                stays[next] = script.tasks[next].worker == task.worker;
+            }
+        }
         for (position, task) in script.tasks.iter().enumerate() {
-            let has_run = |actor: u32| std::mem::replace(&mut actor_ran[actor as usize], true);
-            if task.actor.is_some_and(has_run) || script.taken(task).next().is_some() {
+            // A message to another worker came along in an inbox, and did not set the actor going.
+            if stays[position] || script.taken(task).any(|message| message.to == task.worker) {
                 continue;
             }
             let leader = match task.kind {
@@ -152,7 +181,8 @@ impl Phases {
         let wave = 2.0 * descent(&script.traced, &script.ranks);
         for (meeting, since) in self.meetings.iter_mut().zip(quiet_since) {
             let took = since.map_or(0, |since| meeting.ended.saturating_sub(since));
-            meeting.pause = (took as f64 - meeting.waves * wave).max(0.0);
+            let on_link = meeting.waves * wave + meeting.moving(&script.traced);
+            meeting.pause = (took as f64 - on_link).max(0.0);
         }
     }
 }

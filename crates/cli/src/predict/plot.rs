@@ -78,7 +78,7 @@ fn page(html: &mut String, prediction: &Prediction, sweep: &Sweep) -> fmt::Resul
         Text(&prediction.program),
         include_str!("../page/style.css"),
     )?;
-    for warning in &prediction.warnings {
+    for warning in prediction.warnings.iter().chain(&prediction.kept_moves()) {
         writeln!(html, "<p class=\"warning\">{}</p>", Text(warning))?;
     }
     write!(html, "<dl class=\"figures\">")?;

@@ -101,7 +101,7 @@ struct Replay<'a> {
     workers: Vec<Worker>,
     progress: Vec<Progress>,
     deliveries: Vec<Delivery>,
-    /// Whether each actor has sent input to another rank.
+    /// Whether each actor has sent input to another rank since it last moved.
     boundary: Vec<bool>,
     /// For each meeting: how many tasks and messages it waits for, and when the last one ended.
     pending: Vec<(usize, f64)>,
@@ -191,7 +191,8 @@ impl Replay<'_> {
         let (left, last) = &mut self.pending[position];
         (*left, *last) = (*left - 1, last.max(now));
         if let Some(meeting) = self.phases.meetings.get(position).filter(|_| *left == 0) {
-            let over = *last + meeting.pause + meeting.waves * 2.0 * self.descent;
+            let on_link = meeting.waves * 2.0 * self.descent + meeting.moving(self.setting);
+            let over = *last + meeting.pause + on_link;
             for &task in &meeting.resumes {
                 let is_root = self.script.tasks[task].worker == 0;
                 let at = if is_root { over } else { over + self.descent };
@@ -313,7 +314,13 @@ impl Replay<'_> {
                     chosen = self.has_inputs(next).then_some(next);
                 }
                 Some(next) if tasks[next].worker == worker => self.release(next, now),
-                Some(next) => self.agenda.push(now, Event::Release(next)),
+                Some(next) => {
+                    // It has moved, so other neighbours may be the remote ones.
+                    if let Some(actor) = tasks[next].actor {
+                        self.boundary[actor as usize] = false;
+                    }
+                    self.agenda.push(now, Event::Release(next));
+                }
                 None => {}
             }
         }

@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
-use imbrex_trace::{Actor, Cause, MessageId, Record, Track, Via};
+use imbrex_trace::{Actor, Cause, Chore, MessageId, Record, Track, Via};
 use rustc_hash::FxHashMap;
 
 use super::setting::Setting;
+use crate::analysis::{Stretches, chores};
 
 /// The limits of the `aggregate` policy: the largest message that it takes, how long a bundle
 /// stays open in nanoseconds, and how many messages go alone after a quiet time.
@@ -24,6 +25,7 @@ pub(super) struct Script {
     pub(super) tasks: Vec<Task>,
     pub(super) messages: Vec<Message>,
     pub(super) ops: Vec<Op>,
+    pub(super) moves: Vec<Move>,
     pub(super) actors: usize,
     /// The least that the machine's own transport added to a flight between ranks.
     pub(super) least_flight: f64,
@@ -86,12 +88,22 @@ pub(super) struct Message {
     pub(super) in_burst: bool,
 }
 
+/// An actor's move between two ranks, or within one.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub(super) at: u64,
+    pub(super) from_rank: u32,
+    pub(super) to_rank: u32,
+    pub(super) bytes: u64,
+}
+
 impl Script {
     /// Gives `None` if records name tasks, messages or workers that are not there.
     pub(super) fn new(tracks: &[Track], traced: Setting) -> Option<Self> {
         let ranks = tracks.iter().map(|track| track.rank).collect();
-        let (tasks, messages, ops) = Default::default();
-        let mut script = Self { traced, ranks, tasks, messages, ops, actors: 0, least_flight: 0.0 };
+        let (tasks, messages, ops, moves) = Default::default();
+        let mut script =
+            Self { traced, ranks, tasks, messages, ops, moves, actors: 0, least_flight: 0.0 };
         let mut firsts = vec![0];
         for (worker, track) in tracks.iter().enumerate() {
             script.add_messages(worker, track)?;
@@ -198,24 +210,38 @@ impl Script {
                 }
                 Record::Take { task, message } => ops.push((task, Op::Take(find(message)?))),
                 Record::Idle { begin, end } => idle.push((begin, end)),
+                Record::Move { at, to, bytes, .. } => {
+                    let to_rank = *self.ranks.get(to as usize)?;
+                    self.moves.push(Move { at, from_rank: track.rank, to_rank, bytes });
+                }
                 _ => {}
             }
         }
         // The sorts are stable, so a task's sends and takes stay in program order.
         tasks.sort_by_key(|&(number, _)| number);
         ops.sort_by_key(|&(task, _)| task);
+        // The collective call around a chore pays for it, so the next task must not.
+        idle.extend(Chore::ALL.into_iter().flat_map(|chore| chores(track, chore)));
         idle.sort_unstable();
+        let rearranging = Stretches::union(chores(track, Chore::Rearrange).collect());
         let (mut ops, mut idle) = (ops.into_iter().peekable(), idle.into_iter().peekable());
         let mut free_since = None;
         for (number, mut task) in tasks {
             let first = self.ops.len();
             self.ops.extend(std::iter::from_fn(|| Some(ops.next_if(|op| op.0 == number)?.1)));
             task.ops = first..self.ops.len();
+            // Building actors that come at a sync is a part of that chore, and is no set-up.
+            let in_chore = || rearranging.before(task.end).is_some_and(|(_, end)| task.end <= end);
+            if task.kind == Kind::New && task.ops.is_empty() && in_chore() {
+                continue;
+            }
             if task.kind != Kind::Relay {
                 let free = free_since.unwrap_or(task.begin);
+                let mut counted = free;
                 let mut overhead = task.begin.saturating_sub(free);
                 while let Some((begin, end)) = idle.next_if(|idle| idle.0 < task.begin) {
-                    let length = end.min(task.begin).saturating_sub(begin.max(free));
+                    let length = end.min(task.begin).saturating_sub(begin.max(counted));
+                    counted = counted.max(end);
                     (overhead, task.rested) = (overhead.saturating_sub(length), true);
                 }
                 // A task inside another has been paid for.

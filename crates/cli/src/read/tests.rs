@@ -22,6 +22,19 @@ fn a_version_1_file_reads_as_it_was_written() {
 }
 
 #[test]
+fn viewers_see_a_move_as_an_instant_and_load_as_a_counter() {
+    let file: serde_json::Value =
+        serde_json::from_slice(&Sample::moving(2, &[[1], [0]]).bytes()).unwrap();
+    let first = |name: &str| {
+        let mut events = file["traceEvents"].as_array().unwrap().iter();
+        let event = events.find(|event| event["name"] == name).unwrap();
+        (event["ph"].as_str().unwrap(), event["args"].to_string())
+    };
+    assert_eq!(first("move"), ("i", r#"{"actor":"u[0]","array":0,"bytes":1000,"to":0}"#.into()));
+    assert_eq!(first("worker 1 load"), ("C", r#"{"actors":1,"busy_ns":1000000}"#.into()));
+}
+
+#[test]
 fn a_file_cut_at_any_byte_keeps_its_whole_events() {
     let sample = Sample::everything(NAME);
     let bytes = sample.bytes();
@@ -161,6 +174,7 @@ proptest! {
         for (track, records) in sample.tracks.iter_mut().zip(records) {
             (track.records, track.names[1], track.arrays[0].name) = (records, name.clone(), name.clone());
         }
+        sample.tracks.iter_mut().for_each(|track| track.names[2] = "rearrange".into());
         sample.tracks[1].full_at = full_at;
         let trace = read(&sample.bytes()).unwrap();
         prop_assert_eq!(&trace.tracks, &sample.tracks);

@@ -2,7 +2,9 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
-use imbrex_trace::{Actor, Cause, Job, MessageId, Record, Residents, Track, Traffic, Via, Writer};
+use imbrex_trace::{
+    Actor, Cause, Chore, Job, MessageId, Record, Residents, Track, Traffic, Via, Writer,
+};
 
 pub(crate) const US: u64 = 1000;
 pub(crate) const MS: u64 = 1000 * US;
@@ -136,7 +138,63 @@ impl Sample {
         sample
     }
 
-    /// A small trace with every kind of record, in which every name is `name`.
+    /// The runtime's own work on a worker.
+    pub(crate) fn chore(&mut self, worker: usize, chore: Chore, begin: u64, end: u64) {
+        let names = &mut self.tracks[worker].names;
+        let name = names.iter().position(|name| name == chore.label()).unwrap_or_else(|| {
+            names.push(chore.label().into());
+            names.len() - 1
+        });
+        self.push(worker, Record::Span { name: name as u32, begin, end, actor: None });
+    }
+
+    /// A job with one worker on each rank, resumed at step 500. In each round the actor `u[i]`
+    /// takes a step of 1 ms on the worker `round[i]`, if the round has one for it. A sync of 1 ms
+    /// follows, in which actors of 1,000 bytes move to their next round's workers.
+    pub(crate) fn moving(ranks: u32, rounds: &[impl AsRef<[usize]>]) -> Self {
+        let mut sample = Self::new(ranks, 1, 0);
+        let actor = |index: usize| Actor { array: 0, dims: 1, index: index as u64 };
+        let mut driver = sample.task(0, Cause::Driver, None, 0, 0);
+        let mut begin = 0;
+        for (position, round) in rounds.iter().map(AsRef::as_ref).enumerate() {
+            let held = |worker| (0..round.len()).filter(move |&index| round[index] == worker);
+            let busy = |worker| held(worker).count() as u64 * MS;
+            let at = begin + (0..ranks as usize).map(busy).max().unwrap();
+            for worker in 0..ranks as usize {
+                let message = sample.send(driver, begin, worker, 0);
+                sample.push(worker, Record::Arrive { at: begin + 1, message });
+                for (turn, index) in held(worker).enumerate() {
+                    let from = begin + turn as u64 * MS;
+                    let (_, task) =
+                        sample.task(worker, Cause::Step, Some(actor(index)), from, from + MS);
+                    if let Some(Record::Task { step, .. }) =
+                        sample.tracks[worker].records.last_mut()
+                    {
+                        *step = 500 + position as u64;
+                    }
+                    sample.push(worker, Record::Take { task, message });
+                }
+                sample.idle(worker, begin + busy(worker), at + MS / 2);
+                sample.push(
+                    worker,
+                    Record::Load { at, busy: busy(worker), actors: busy(worker) / MS },
+                );
+                for index in held(worker) {
+                    let next = rounds.get(position + 1).and_then(|next| next.as_ref().get(index));
+                    if let Some(&to) = next.filter(|&&to| to != worker) {
+                        let (actor, to) = (actor(index), to as u32);
+                        sample.push(worker, Record::Move { at, actor, to, bytes: 1000 });
+                    }
+                }
+                sample.chore(worker, Chore::Rearrange, at, at + MS);
+            }
+            begin = at + MS;
+            driver = sample.task(0, Cause::Collective, None, begin, begin);
+        }
+        sample
+    }
+
+    /// A small trace with every kind of record of a run with no sync, in which every name is `name`.
     pub(crate) fn everything(name: &str) -> Self {
         let mut sample = Self::ring(2, 2, 4, MS + 1, 3 * MS + 7);
         sample.job.program = name.into();
