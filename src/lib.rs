@@ -1,7 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 pub use imbrex_runtime::{
-    Actor, Addr, All, Any, Array, Buf, Builder, Chunks, Counters, Cx, Error, Face, Flow, Handle,
-    Index, Kind, Max, Message, Min, Op, Port, Priority, Product, Reduce, Result, Runtime, Seeds,
-    Sender, Shape, Shared, Site, Slot, Span, Step, Subset, Sum, Team, Timer, kind,
+    Actor, ActorLoad, Addr, All, Any, Array, Balancer, Buf, Builder, Checkpoints, Chunks, Counters,
+    Cx, Error, Face, Flow, Handle, Index, Kind, Loads, Max, Message, Min, Op, Port, Priority,
+    Product, Reduce, Restored, Result, Runtime, Seeds, Sender, Shape, Shared, Site, Slot, Span,
+    Step, Subset, Sum, Team, Timer, WorkerLoad, kind,
 };

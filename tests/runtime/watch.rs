@@ -152,9 +152,15 @@ impl io::Write for Log {
     }
 }
 
+/// It has a process to itself. While a process has one subscriber, `tracing` lets the first thread
+/// to reach a log statement decide whether it is on, and that could be another test's.
 #[test]
 fn logs_are_tagged_with_rank_and_actor() {
-    let (log, job) = (Log::default(), Setup::new(Host::InProcess, 2));
+    Program::new(check_tags).on(&Setup::new(Host::InProcess, 2)).run().assert_succeeded();
+}
+
+fn check_tags(job: &Setup) -> Result<()> {
+    let log = Log::default();
     let sink = log.clone();
     let subscriber = tracing_subscriber::fmt().with_writer(move || sink.clone()).finish();
     tracing::subscriber::with_default(subscriber, || chain(job.builder(), |_| Ok(()))).unwrap();
@@ -164,4 +170,5 @@ fn logs_are_tagged_with_rank_and_actor() {
         let line = log.lines().find(|line| line.contains(&tags));
         assert!(line.is_some_and(|line| line.ends_with(&format!("on {rank}"))), "{tags} in {log}");
     }
+    Ok(())
 }

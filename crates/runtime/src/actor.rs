@@ -16,6 +16,12 @@ pub trait Actor: Sized + 'static {
 
     /// Builds the actor on the worker that will run it.
     fn new(init: Self::Init, site: &Site) -> Result<Self>;
+
+    /// Runs on the actor's new worker after a migration or a restart, to rebuild what serde skips:
+    /// scratch space, caches, and handles to libraries.
+    fn rebuild(&mut self, _site: &Site) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// An actor that takes calls with a message of type `M`.
@@ -43,7 +49,8 @@ pub trait Step: Actor {
 pub enum Flow {
     /// Takes the next step.
     Continue,
-    /// Pauses until the driver calls [`Runtime::run`](crate::Runtime::run) again.
+    /// Pauses until the driver calls [`Runtime::run`](crate::Runtime::run) again. Only while all
+    /// are paused or done can actors move, come, go or be saved.
     Sync,
     /// Takes no more steps. The actor still takes calls.
     Done,

@@ -1,13 +1,14 @@
 //! Setting up a job and starting it.
 
+use crate::balancing::Balancing;
 use crate::host::{self, Program};
 use crate::registry::{KindEntry, Registry};
-use crate::settings::{Settings, TRACE};
-use crate::{Kind, Result, Runtime};
+use crate::settings::{BALANCE, Settings, TRACE};
+use crate::{Balancer, Kind, Result, Runtime};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Registers a program's actors, and runs it.
 ///
@@ -18,6 +19,7 @@ use std::sync::{Mutex, PoisonError};
 pub struct Builder {
     kinds: Vec<KindEntry>,
     given: Vec<(&'static str, OsString)>,
+    balancing: Balancing,
 }
 
 impl Builder {
@@ -98,6 +100,19 @@ impl Builder {
         self.set("IMBREX_POLICY", policy)
     }
 
+    /// `IMBREX_BALANCE`: `"none"`, `"greedy"`, `"refine"` (the default, which moves few actors and
+    /// keeps neighbours together), or `"rotate"`, which moves every actor at every sync, for tests.
+    pub fn balance(self, balancer: &str) -> Self {
+        self.set(BALANCE, balancer)
+    }
+
+    /// Balances with the program's own strategy, unless the environment sets `IMBREX_BALANCE`. It is
+    /// asked at every sync, and its moves are made if they are predicted to pay.
+    pub fn balancer(mut self, balancer: impl Balancer) -> Self {
+        self.given.retain(|(name, _)| *name != BALANCE);
+        Self { balancing: Balancing::Own(Arc::new(balancer)), ..self }
+    }
+
     /// `IMBREX_SHARED_MEMORY`: whether MPI ranks of one node pass small messages through a shared
     /// window, as they do by default unless MPI has been told not to use shared memory.
     pub fn shared_memory(self, on: bool) -> Self {
@@ -111,7 +126,8 @@ impl Builder {
     }
 
     fn program(self) -> Result<Program> {
-        let settings = Settings::resolve(&self.given, std::env::vars_os())?;
+        let defaults = Settings { balancing: self.balancing, ..Settings::default() };
+        let settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
         Ok(Program { settings, registry: Registry::new(self.kinds)? })
     }
 

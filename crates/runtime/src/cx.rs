@@ -61,7 +61,7 @@ impl<A: Actor> Cx<A> {
     /// The step that the actor is in or will take next, from 0.
     #[inline]
     pub fn step(&self) -> u64 {
-        self.element.stepper.as_ref().map_or(0, |stepper| stepper.step())
+        self.element.step()
     }
 
     /// The actor `offset` away in the grid, if there is one. `[1, -1]` is a diagonal neighbour.
@@ -70,7 +70,9 @@ impl<A: Actor> Cx<A> {
         const { assert!(N <= 3, "a grid has at most three dimensions") };
         let mut moves = offset.into_iter().enumerate().filter(|&(_, by)| by != 0);
         let shift = |index, (axis, by)| self.shape().shifted(index, axis, by);
-        moves.try_fold(self.index(), shift).map(|index| self.array().at(index))
+        let index =
+            moves.try_fold(self.index(), shift).filter(|&index| !self.shape().is_hole(index));
+        index.map(|index| self.array().at(index))
     }
 
     /// Each face that has a neighbour, with that neighbour.

@@ -38,8 +38,11 @@ pub(crate) fn run_driver<T>(
     let (runtime, worker) = (Runtime { engine, priority: Priority::NORMAL }, engine.worker());
     let rank = |error: Error| error.within(format_args!("the driver on rank {}", worker.rank));
     worker.begin_stretch(Cause::Driver, "driver");
-    let value = panics::catch(|| driver(&runtime))
-        .map_err(|error| if worker.charter.spmd { rank(error) } else { error })?;
+    let value = panics::catch(|| driver(&runtime));
+    // A checkpoint matters most if the driver has failed.
+    let committed = runtime.await_commit();
+    let value = value.map_err(|error| if worker.charter.spmd { rank(error) } else { error })?;
+    committed?;
     if worker.charter.spmd {
         runtime.collective("the end of its driver".into(), Goal::Define(Definition::Barrier))?;
     }
@@ -302,6 +305,10 @@ impl<'a> Runtime<'a> {
     /// Use it to [`ask`](Self::ask) or read reductions while steps go on, and then call
     /// [`run`](Self::run). *Collective*; under `spmd` it first waits until no message is on its way.
     pub fn start(&self) -> Result<()> {
+        self.start_until(u64::MAX)
+    }
+
+    fn start_until(&self, step: u64) -> Result<()> {
         if self.engine.started().replace(true) {
             return Err(Error::new(
                 "the actors have been started; call `run` before another `start`",
@@ -311,7 +318,7 @@ impl<'a> Runtime<'a> {
             self.collective("`start` or `run`".into(), Goal::Settle(Settle::Delivery))?;
         }
         if self.rank() == 0 {
-            self.host().begin_run()?;
+            self.host().begin_run(step)?;
             self.host().flush();
         }
         Ok(())
@@ -321,7 +328,8 @@ impl<'a> Runtime<'a> {
     /// time loop has ended, and no message, timer or outside work is left. *Collective*.
     ///
     /// It returns [`Flow::Sync`] if some actor can be run again, and otherwise [`Flow::Done`].
-    /// If nothing can move while an actor still waits, the error says who waits for what.
+    /// Before it returns `Sync`, it balances the load if that pays. If nothing can move while an
+    /// actor still waits, the error says who waits for what.
     pub fn run(&self) -> Result<Flow> {
         self.run_with(|_| ())
     }
@@ -336,23 +344,54 @@ impl<'a> Runtime<'a> {
         let (host, mut told) = (self.host(), self.host().slowest_step());
         host.begin_collective("`run`".into(), Goal::Settle(Settle::Quiescence))?;
         self.wait(Cause::Collective, &mut || {
+            host.pause_if_warned();
             if host.slowest_step() != told {
                 told = host.slowest_step();
                 host.report(|| progress(told));
             }
-            host.collective_outcome().is_some()
+            host.is_released()
         })?;
         self.engine.started().set(false);
-        Ok(host.collective_outcome().unwrap_or(Flow::Done))
+        Ok(host.verdict().flow)
+    }
+
+    /// Like [`run`](Self::run), and each actor also pauses once it has taken `step` steps in all.
+    /// So the driver can choose the syncs, without a change to the actors' code.
+    pub fn run_to(&self, step: u64) -> Result<Flow> {
+        self.run_to_with(step, |_| ())
+    }
+
+    /// [`run_to`](Self::run_to), with the `progress` of [`run_with`](Self::run_with).
+    pub fn run_to_with(&self, step: u64, progress: impl FnMut(u64)) -> Result<Flow> {
+        self.start_until(step)?;
+        self.run_with(progress)
+    }
+
+    /// Begins a collective call that needs every actor to be paused.
+    pub(crate) fn between_runs(&self, call: &str) -> Result<()> {
+        if self.engine.started().get() {
+            return Err(Error::new(format!(
+                "{call} needs the actors to be paused, but they have been started; call it after `run`"
+            )));
+        }
+        if self.host().charter.spmd {
+            self.collective(call.into(), Goal::Define(Definition::Barrier))?;
+        }
+        Ok(())
+    }
+
+    /// Waits for quiescence, and for the changes that have been asked for.
+    pub(crate) fn sync(&self, call: &str) -> Result<()> {
+        self.collective(call.into(), Goal::Settle(Settle::Quiescence))
     }
 
     pub(crate) fn collective(&self, label: String, goal: Goal) -> Result<()> {
         self.host().begin_collective(label, goal)?;
-        self.wait(Cause::Collective, &mut || self.host().collective_outcome().is_some())
+        self.wait(Cause::Collective, &mut || self.host().is_released())
     }
 
     /// Lets the worker run until `done`. To a trace, the driver's code after that is a new task.
-    fn wait(&self, cause: Cause, done: &mut dyn FnMut() -> bool) -> Result<()> {
+    pub(crate) fn wait(&self, cause: Cause, done: &mut dyn FnMut() -> bool) -> Result<()> {
         self.host().end_stretch();
         self.engine.run_until(done).map(|()| self.host().begin_stretch(cause, "driver"))
     }

@@ -3,10 +3,13 @@
 //! This crate is a part of `imbrex`, which re-exports what programs need.
 
 mod actor;
+mod arrange;
 mod array;
+mod balancing;
 #[cfg(feature = "tokio")]
 mod bridge;
 mod builder;
+mod checkpoints;
 mod cx;
 mod driver;
 mod error;
@@ -31,11 +34,13 @@ mod worker;
 pub use actor::{Actor, Flow, Handle, Message, Step};
 pub use array::{Addr, Array, Face, Index, Shape, Subset};
 pub use builder::Builder;
+pub use checkpoints::{Checkpoints, Restored};
 pub use cx::Cx;
 pub use driver::Runtime;
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use host::Survey;
+pub use imbrex_balance::{ActorLoad, Balancer, Loads, WorkerLoad};
 pub use imbrex_core::{Buf, Priority};
 pub use imbrex_team::{Chunks, Team};
 pub use outside::Sender;

@@ -15,6 +15,9 @@ pub(crate) const fn name_id(bytes: &[u8]) -> u64 {
     hash
 }
 
+/// The tag of a value from a checkpoint, which another build may have written.
+pub(crate) const ANY_TYPE: u32 = 0;
+
 /// Tells types apart. It holds within one build only, and all ranks run the same build.
 #[inline]
 pub(crate) fn type_tag<T: 'static>() -> u32 {

@@ -6,11 +6,12 @@ use crate::step::{StepLoop, step_loop};
 use crate::worker::Element;
 use crate::{Actor, Error, Handle, Message, Result, Site, Step};
 use bytemuck::Pod;
-use imbrex_core::wire::Parcel;
+use imbrex_core::wire::{Parcel, WireError};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{TypeId, type_name};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -18,14 +19,15 @@ use std::sync::Arc;
 
 /// Declares the actor type `A` under a name that stays the same from build to build.
 ///
-/// Raise `version` when the type's stored form changes.
+/// Raise `version` when the type's stored form changes; see [`Kind::upgrades`].
 pub fn kind<A: Actor>(name: &'static str, version: u32) -> Kind<A> {
     let build = |init: Parcel, site: Site| {
         let state = A::new(init.open(0).map_err(Error::wire::<A::Init>)?, &site)?;
         Ok(Element::new(site, state))
     };
     let actor = TypeId::of::<A>();
-    let entry = KindEntry { name, version, actor, build, steps: None, routes: Vec::new() };
+    let (steps, routes, porter, upgrades) = Default::default();
+    let entry = KindEntry { name, version, actor, build, steps, routes, porter, upgrades };
     Kind { entry, actor: PhantomData }
 }
 
@@ -62,12 +64,30 @@ impl<A: Actor> Kind<A> {
         self.handles::<M>().route::<Run<M>>()
     }
 
-    /// Its actors can be copied to another rank, as [`Runtime::fetch`](crate::Runtime::fetch) does.
-    pub fn portable(self) -> Self
+    /// Its actors can be moved by a balancer, saved in a checkpoint, and copied by
+    /// [`Runtime::fetch`](crate::Runtime::fetch). [`Actor::rebuild`] restores what serde skips.
+    pub fn portable(mut self) -> Self
     where
         A: Serialize + DeserializeOwned,
     {
+        self.entry.porter = Some(Porter {
+            pack: |element| Parcel::of(&*element.state::<A>()).map_err(Error::wire::<A>),
+            unpack: |state, site| rebuilt::<A>(state.open(0).map_err(misfit::<A>)?, site),
+        });
         self.route::<Fetch>()
+    }
+
+    /// Reads checkpoints that hold an earlier `version` of the kind, whose stored form was `Old`.
+    pub fn upgrades<Old: DeserializeOwned + 'static>(
+        mut self,
+        version: u32,
+        upgrade: fn(Old) -> Result<A>,
+    ) -> Self {
+        let unpack = move |state: Parcel, site| {
+            rebuilt(upgrade(state.open(0).map_err(misfit::<Old>)?)?, site)
+        };
+        self.entry.upgrades.insert(version, Box::new(unpack));
+        self
     }
 
     fn route<L: Letter<A>>(mut self) -> Self {
@@ -76,6 +96,27 @@ impl<A: Actor> Kind<A> {
         self
     }
 }
+
+fn rebuilt<A: Actor>(mut state: A, site: Site) -> Result<Rc<Element>> {
+    state.rebuild(&site)?;
+    Ok(Element::new(site, state))
+}
+
+fn misfit<T>(cause: WireError) -> Error {
+    Error::new(format!(
+        "its stored state is not a `{}`. If the type has changed, raise the kind's version and add \
+         `.upgrades(…)`. Otherwise: {cause}",
+        type_name::<T>()
+    ))
+}
+
+/// Turns a portable actor into bytes, and back.
+pub(crate) struct Porter {
+    pub(crate) pack: fn(&Element) -> Result<Parcel>,
+    unpack: fn(Parcel, Site) -> Result<Rc<Element>>,
+}
+
+type Upgrade = Box<dyn Fn(Parcel, Site) -> Result<Rc<Element>> + Send + Sync>;
 
 /// One type of letter that a kind of actor takes.
 pub(crate) struct Route {
@@ -86,11 +127,13 @@ pub(crate) struct Route {
 
 pub(crate) struct KindEntry {
     pub(crate) name: &'static str,
-    version: u32,
+    pub(crate) version: u32,
     actor: TypeId,
     pub(crate) build: fn(Parcel, Site) -> Result<Rc<Element>>,
     pub(crate) steps: Option<fn(Rc<Element>) -> StepLoop>,
     pub(crate) routes: Vec<Route>,
+    pub(crate) porter: Option<Porter>,
+    upgrades: BTreeMap<u32, Upgrade>,
 }
 
 impl KindEntry {
@@ -99,6 +142,22 @@ impl KindEntry {
         match self.routes.iter().position(|route| route.letter == TypeId::of::<(A, L)>()) {
             Some(route) => Ok(route as u32),
             None => Err(self.lacks(&L::registration())),
+        }
+    }
+
+    pub(crate) fn porter(&self) -> Result<&Porter> {
+        self.porter.as_ref().ok_or_else(|| self.lacks(".portable()"))
+    }
+
+    /// Whether it can make actors from what `version` stored.
+    pub(crate) fn reads(&self, version: u32) -> bool {
+        version == self.version || self.upgrades.contains_key(&version)
+    }
+
+    pub(crate) fn unpack(&self, version: u32, state: Parcel, site: Site) -> Result<Rc<Element>> {
+        match self.upgrades.get(&version).filter(|_| version != self.version) {
+            Some(upgrade) => upgrade(state, site),
+            None => (self.porter()?.unpack)(state, site),
         }
     }
 
@@ -138,6 +197,10 @@ impl Registry {
                  the builder"
             ))
         })
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Arc<KindEntry>> {
+        self.0.iter().find(|kind| kind.name == name)
     }
 
     pub(crate) fn get(&self, id: u32) -> &Arc<KindEntry> {

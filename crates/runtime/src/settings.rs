@@ -1,5 +1,6 @@
 //! The `IMBREX_*` settings.
 
+use crate::balancing::Balancing;
 use crate::sim::Faults;
 use crate::{Error, Policy, Result};
 use imbrex_net::LinkSpec;
@@ -24,7 +25,7 @@ pub(crate) struct Settings {
     pub(crate) comm_threads: usize,
     pub(crate) link: Option<LinkSpec>,
     pub(crate) policy: Policy,
-
+    pub(crate) balancing: Balancing,
     pub(crate) shared_memory: bool,
     pub(crate) mailbox_limit: u64,
     pub(crate) trace: Option<PathBuf>,
@@ -43,6 +44,7 @@ impl Default for Settings {
             comm_threads: 0,
             link: None,
             policy: Policy::ALL,
+            balancing: Balancing::default(),
             shared_memory: true,
             mailbox_limit: 1 << 25,
             trace: None,
@@ -56,6 +58,7 @@ impl Default for Settings {
 
 type Setter = fn(&mut Settings, &str) -> Result<(), String>;
 
+pub(crate) const BALANCE: &str = "IMBREX_BALANCE";
 pub(crate) const TRACE: &str = "IMBREX_TRACE";
 
 const SETTINGS: &[(&str, Setter)] = &[
@@ -67,6 +70,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     }),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
     ("IMBREX_POLICY", |s, text| text.parse().map(|policy| s.policy = policy)),
+    (BALANCE, |s, text| text.parse().map(|balancing| s.balancing = balancing)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
     ("IMBREX_MAILBOX_LIMIT", |s, text| count(text, u64::MAX).map(|n| s.mailbox_limit = n)),
     ("IMBREX_SIM_SEED", |s, text| {
@@ -86,8 +90,10 @@ impl Settings {
     /// The most in-process ranks that each have a thread of their own.
     pub(crate) const MOST_THREADED_RANKS: u32 = 1024;
 
-    /// Applies what the builder was given, and then the environment. An empty value is no value.
+    /// Applies to `settings` what the builder was given, and then the environment. An empty value
+    /// is no value.
     pub(crate) fn resolve(
+        mut settings: Self,
         given: &[(&'static str, OsString)],
         environment: impl Iterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
@@ -97,7 +103,7 @@ impl Settings {
             .filter(|(_, value)| !value.to_string_lossy().trim().is_empty())
             .collect();
         environment.sort();
-        let mut settings = Self::default();
+
         for (name, value) in given {
             let (method, shown) =
                 (name.trim_start_matches("IMBREX_").to_lowercase(), value.display());
@@ -204,7 +210,7 @@ mod tests {
     use super::*;
 
     fn resolve(given: &[(&'static str, OsString)], name: &str, value: &str) -> Result<Settings> {
-        Settings::resolve(given, [(name.into(), value.into())].into_iter())
+        Settings::resolve(Settings::default(), given, [(name.into(), value.into())].into_iter())
     }
 
     #[test]
@@ -226,6 +232,7 @@ mod tests {
             ("IMBREX_SPREAD", "atuo", "or `auto`"),
             ("IMBREX_COMM_THREADS", "-1", "from 0 to 64, such as 0"),
             ("IMBREX_POLICY", "stagger,agregate", "did you mean aggregate?"),
+            ("IMBREX_BALANCE", "refind", "did you mean refine?"),
             ("IMBREX_LINK", "latancy=5us", "latency"),
         ] {
             let error = resolve(&[], name, value).unwrap_err();

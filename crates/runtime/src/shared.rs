@@ -35,7 +35,17 @@ pub(crate) struct SharedValue {
     decoded: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
+impl From<Parcel> for SharedValue {
+    fn from(encoded: Parcel) -> Self {
+        Self { encoded, decoded: Mutex::default() }
+    }
+}
+
 impl SharedValue {
+    pub(crate) fn encoded(&self) -> &Parcel {
+        &self.encoded
+    }
+
     pub(crate) fn of<T: Message + Sync>(value: T) -> Result<Self> {
         let encoded = Parcel::of(&value).map_err(Error::wire::<T>)?;
         Ok(Self { encoded, decoded: Mutex::new(Some(Arc::new(value))) })

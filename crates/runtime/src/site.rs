@@ -4,6 +4,7 @@ use crate::array::Ordinal;
 use crate::worker::{Shard, Worker};
 use crate::{Index, Message, Result, Shape, Shared};
 use imbrex_team::Team;
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,12 +18,14 @@ pub struct Site {
     packed_index: u64,
     dims: u8,
     ordinal: Ordinal,
+    /// How many of the actor's next tasks are timed; see `worker::gauge`. It fills padding here.
+    pub(crate) vigil: Cell<u8>,
 }
 
 impl Site {
     pub(crate) fn new(shard: Rc<Shard>, ordinal: Ordinal) -> Self {
         let Index { dims, packed } = shard.shape.index(ordinal);
-        Self { shard, packed_index: packed, dims, ordinal }
+        Self { shard, packed_index: packed, dims, ordinal, vigil: Cell::new(0) }
     }
 
     #[inline]

@@ -21,7 +21,20 @@ pub(crate) enum Placement {
 impl Shape {
     pub(crate) fn per_rank(roster: &Roster) -> Self {
         let mut shape = Self::line(roster.ranks() as usize);
-        shape.placement = Placement::PerRank;
+        (shape.placement, shape.pinned) = (Placement::PerRank, true);
+        shape
+    }
+
+    pub(crate) fn is_per_rank(&self) -> bool {
+        matches!(self.placement, Placement::PerRank)
+    }
+
+    /// The same indices, in a placement that names no rank or worker.
+    pub(crate) fn for_any_job(&self) -> Self {
+        let mut shape = self.clone();
+        if let Placement::Ranks(_) | Placement::Workers(_) = shape.placement {
+            shape.placement = Placement::Block;
+        }
         shape
     }
 

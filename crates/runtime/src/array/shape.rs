@@ -1,6 +1,7 @@
 //! Which indices an array has.
 
 use super::{Face, Index, Ordinal, Placement};
+use crate::roster::WorkerId;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub struct Shape {
     extent: Extent,
     pub(crate) placement: Placement,
+    pub(crate) pinned: bool,
 }
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ enum Extent {
     Grid { dims: u8, sizes: [usize; 3], periodic: [bool; 3] },
     /// In rising order.
     Keys(Arc<[usize]>),
+    /// A grid that lacks some cells. It has those with these packed indices, in rising order.
+    Holed { dims: u8, sizes: [usize; 3], periodic: [bool; 3], cells: Arc<[u64]> },
 }
 
 impl Shape {
@@ -35,7 +39,7 @@ impl Shape {
         const { assert!(N >= 1 && N <= 3, "a grid has one, two or three dimensions") };
         let sizes = std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1));
         let extent = Extent::Grid { dims: N as u8, sizes, periodic: [false; 3] };
-        Self { extent, placement: Placement::Block }
+        Self { extent, placement: Placement::Block, pinned: false }
     }
 
     /// One actor for each distinct key. Every rank keeps the list of keys.
@@ -43,7 +47,7 @@ impl Shape {
         let mut keys: Vec<_> = keys.into_iter().collect();
         keys.sort_unstable();
         keys.dedup();
-        Self { extent: Extent::Keys(keys.into()), placement: Placement::Block }
+        Self { extent: Extent::Keys(keys.into()), placement: Placement::Block, pinned: false }
     }
 
     /// Joins the opposite edges of a grid along every axis.
@@ -53,7 +57,7 @@ impl Shape {
 
     /// Joins the opposite edges of a grid along the axes marked `true`.
     pub fn periodic_along<const N: usize>(mut self, axes: [bool; N]) -> Self {
-        if let Extent::Grid { periodic, .. } = &mut self.extent {
+        if let Extent::Grid { periodic, .. } | Extent::Holed { periodic, .. } = &mut self.extent {
             *periodic = std::array::from_fn(|axis| axes.get(axis) == Some(&true));
         }
         self
@@ -75,6 +79,11 @@ impl Shape {
         Self { placement: Placement::Workers(self.table(worker_of)), ..self }
     }
 
+    /// Keeps balancers from moving the actors, which otherwise only start where they are placed.
+    pub fn pinned(self) -> Self {
+        Self { pinned: true, ..self }
+    }
+
     fn table(&self, mut place: impl FnMut(Index) -> usize) -> Arc<[u32]> {
         self.indices().map(|index| u32::try_from(place(index)).unwrap_or(u32::MAX)).collect()
     }
@@ -87,6 +96,7 @@ impl Shape {
                 sizes.iter().fold(1, |len, size| size.saturating_mul(len))
             }
             Extent::Keys(keys) => keys.len(),
+            Extent::Holed { cells, .. } => cells.len(),
         }
     }
 
@@ -95,10 +105,11 @@ impl Shape {
         self.len() == 0
     }
 
-    /// The number of actors along each of the first `N` axes.
+    /// The number of actors along each of the first `N` axes, with any that have been removed from
+    /// a grid.
     pub fn sizes<const N: usize>(&self) -> [usize; N] {
         let sizes = match &self.extent {
-            Extent::Grid { sizes, .. } => *sizes,
+            Extent::Grid { sizes, .. } | Extent::Holed { sizes, .. } => *sizes,
             Extent::Keys(keys) => [keys.len(), 1, 1],
         };
         std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1))
@@ -116,7 +127,7 @@ impl Shape {
             Extent::Grid { dims, sizes, .. } => {
                 sizes.iter().all(|&n| n as u64 <= Index::limit(dims))
             }
-            Extent::Keys(_) => true,
+            Extent::Keys(_) | Extent::Holed { .. } => true,
         };
         if side && self.len() <= Ordinal::MAX as usize {
             return Ok(());
@@ -150,8 +161,53 @@ impl Shape {
             Extent::Keys(keys) if index.dims == 1 => {
                 keys.binary_search(&index.key()).ok().map(|ordinal| ordinal as Ordinal)
             }
+            Extent::Holed { dims, cells, .. } if index.dims == *dims => {
+                cells.binary_search(&index.packed).ok().map(|ordinal| ordinal as Ordinal)
+            }
             _ => None,
         }
+    }
+
+    /// Whether the array could have `index`.
+    pub(crate) fn admits(&self, index: Index) -> bool {
+        match &self.extent {
+            Extent::Keys(_) => index.dims == 1,
+            Extent::Grid { dims, sizes, .. } | Extent::Holed { dims, sizes, .. } => {
+                index.dims == *dims
+                    && index.coords::<3>().iter().zip(sizes).all(|(at, size)| at < size)
+            }
+        }
+    }
+
+    /// Whether `index`, which is within the grid, has been removed from it.
+    #[inline(always)]
+    pub(crate) fn is_hole(&self, index: Index) -> bool {
+        matches!(&self.extent, Extent::Holed { cells, .. } if cells.binary_search(&index.packed).is_err())
+    }
+
+    /// The same array with just `indices`, which it admits and which rise, on the workers `homes`.
+    pub(crate) fn with_only(
+        &self,
+        indices: impl ExactSizeIterator<Item = Index>,
+        homes: Vec<WorkerId>,
+    ) -> Self {
+        let extent = match self.extent {
+            Extent::Keys(_) => Extent::Keys(indices.map(Index::key).collect()),
+            Extent::Grid { dims, sizes, periodic }
+            | Extent::Holed { dims, sizes, periodic, .. } => {
+                if indices.len() == sizes.iter().product::<usize>() {
+                    Extent::Grid { dims, sizes, periodic }
+                } else {
+                    Extent::Holed {
+                        dims,
+                        sizes,
+                        periodic,
+                        cells: indices.map(|index| index.packed).collect(),
+                    }
+                }
+            }
+        };
+        Self { extent, placement: Placement::Workers(homes.into()), pinned: self.pinned }
     }
 
     pub(crate) fn index(&self, ordinal: Ordinal) -> Index {
@@ -161,6 +217,7 @@ impl Shape {
                 Index::pack(&[n / depth / cols, n / depth % cols, n % depth][..usize::from(*dims)])
             }
             Extent::Keys(keys) => keys[n].into(),
+            Extent::Holed { dims, cells, .. } => Index { dims: *dims, packed: cells[n] },
         }
     }
 
@@ -187,6 +244,7 @@ impl Shape {
         for face in Face::ALL.into_iter().take(2 * DIMS as usize) {
             if let Some(other) =
                 self.shifted(Index { dims: DIMS, packed }, face.axis(), face.sign())
+                && !self.is_hole(other)
             {
                 present |= 1 << face as u8;
                 neighbours[face as usize] = other.packed;
@@ -195,10 +253,14 @@ impl Shape {
         (present, neighbours)
     }
 
-    /// The index `by` away from `index` along `axis`, if the grid has one there.
+    /// The index `by` away from `index` along `axis`, if that is within the grid.
     #[inline(always)]
     pub(crate) fn shifted(&self, index: Index, axis: usize, by: isize) -> Option<Index> {
-        let Extent::Grid { sizes, periodic, .. } = &self.extent else { return None };
+        let (Extent::Grid { sizes, periodic, .. } | Extent::Holed { sizes, periodic, .. }) =
+            &self.extent
+        else {
+            return None;
+        };
         let (size, moved) = (sizes[axis] as isize, (index.coord(axis) as isize).checked_add(by)?);
         match (0..size).contains(&moved) {
             true => index.with_coord(axis, moved as usize),
@@ -215,6 +277,14 @@ impl fmt::Display for Shape {
                 write!(f, "a grid of {:?}", &sizes[..usize::from(*dims)])
             }
             Extent::Keys(keys) => write!(f, "a sparse array of {} keys", keys.len()),
+            Extent::Holed { dims, sizes, cells, .. } => {
+                write!(
+                    f,
+                    "a grid of {:?} with {} actors left",
+                    &sizes[..usize::from(*dims)],
+                    cells.len()
+                )
+            }
         }
     }
 }

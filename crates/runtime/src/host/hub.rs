@@ -6,16 +6,17 @@
 
 use super::job::Job;
 use super::plane::{Plane, Request};
-use crate::Error;
-use crate::worker::{Mail, Mailbox, Ports};
+use crate::worker::{Chore, Mail, Mailbox, Ports};
+use crate::{Error, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
 use imbrex_net::{Frame, Lane};
 use imbrex_team::{Guild, Layout, Mode};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// In place of a worker, this marks a frame that tells rank 0 of a failure.
@@ -170,6 +171,17 @@ pub(super) struct HubPorts {
     pub(super) hub: Arc<Hub>,
     pub(super) position: u32,
     pub(super) desk: Rc<Desk>,
+    pub(super) chores: Chores,
+}
+
+/// The threads that work in a worker's background. None outlasts the job.
+#[derive(Default)]
+pub(super) struct Chores(RefCell<Vec<JoinHandle<()>>>);
+
+impl Drop for Chores {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|thread| _ = thread.join());
+    }
 }
 
 impl Ports for HubPorts {
@@ -192,5 +204,23 @@ impl Ports for HubPorts {
 
     fn set_mode(&self, mode: Mode) {
         self.hub.guild.set_mode(mode);
+    }
+
+    fn background(&self, chore: Chore) -> Result<()> {
+        let (hub, position) = (self.hub.clone(), self.position as usize);
+        let thread = thread::Builder::new().name("imbrex-chore".into()).spawn(move || {
+            // A new thread inherits the one core of its worker.
+            hub.layout.unpin();
+            hub.mailboxes[position].post(Mail::Errand(chore()));
+        });
+        let mut threads = self.chores.0.borrow_mut();
+        threads.retain(|thread| !thread.is_finished());
+        threads
+            .push(thread.map_err(|cause| Error::new(format!("cannot start a thread: {cause}")))?);
+        Ok(())
+    }
+
+    fn catch_termination(&self) {
+        self.hub.job.catch_termination.get().iter().for_each(|catch| catch());
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Job {
     leaving: Condvar,
     /// What the workers that have left recorded.
     tracks: Mutex<Vec<Track>>,
+    /// Has the listener take `SIGTERM` for a warning.
+    pub(super) catch_termination: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Job {
@@ -33,8 +35,19 @@ impl Job {
         workers: usize,
         bells: Vec<Arc<Bell>>,
     ) -> Arc<Self> {
-        let (halted, failure, left, leaving, tracks) = Default::default();
-        Arc::new(Self { origin, abort, workers, bells, halted, failure, left, leaving, tracks })
+        let (halted, failure, left, leaving, tracks, catch_termination) = Default::default();
+        Arc::new(Self {
+            origin,
+            abort,
+            workers,
+            bells,
+            halted,
+            failure,
+            left,
+            leaving,
+            tracks,
+            catch_termination,
+        })
     }
 
     #[inline]

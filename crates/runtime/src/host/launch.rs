@@ -20,8 +20,8 @@ pub(crate) fn launch<T>(
     drivers: Drivers,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {
-    // The signal must not kill a job that is still starting.
-    let _deaf = Flag::listen();
+    // A signal must not kill a job that is still starting.
+    let _deaf = [Flag::for_state(), Flag::for_warning()];
     let spmd = matches!(drivers, Drivers::Each(_));
     let launcher = imbrex_net::launcher();
     if let Some(seed) = program.as_ref().ok().and_then(|program| program.settings.seed) {

@@ -8,7 +8,7 @@
 //! | `hub`, `plane` | what the threads of a rank share: the mailboxes and the links |
 //! | `pump`, `comm`, `patience` | the loops of a worker and a communication thread, and how they wait |
 //! | `progress` | keeps the link moving while every worker is busy |
-//! | `signal` | prints the state of a live job |
+//! | `signal` | prints the state of a live job, and passes on warnings |
 //! | `survey` | says what a job would get, without starting one |
 //! | `trace_file`, `clocks` | write the trace, on one clock |
 
@@ -56,7 +56,7 @@ pub(crate) fn has_subscriber() -> bool {
 }
 
 /// Logs a warning, or prints it if nothing subscribes to logs.
-fn warn(text: &str) {
+pub(crate) fn warn(text: &str) {
     if has_subscriber() {
         tracing::warn!(target: "imbrex", "{text}");
     } else {

@@ -95,6 +95,7 @@ fn check_settings(world: &World, settings: &Settings) -> Result<()> {
     let link = settings.link.as_ref().map(ToString::to_string);
     let shared = [
         ("IMBREX_POLICY", Some(settings.policy.to_string())),
+        ("IMBREX_BALANCE", Some(settings.balancing.name().into())),
         ("IMBREX_LINK", link),
         ("IMBREX_COMM_THREADS", Some(settings.comm_threads.to_string())),
         ("IMBREX_TRACE", settings.trace.as_ref().map(|_| String::new())),

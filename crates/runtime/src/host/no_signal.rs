@@ -15,7 +15,11 @@ impl Listener {
 pub(crate) struct Flag;
 
 impl Flag {
-    pub(crate) fn listen() -> Self {
+    pub(crate) fn for_state() -> Self {
+        Self
+    }
+
+    pub(crate) fn for_warning() -> Self {
         Self
     }
 

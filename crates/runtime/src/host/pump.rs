@@ -1,6 +1,6 @@
 //! One worker's loop: take in mail, run a turn, and when there is neither, spin and then sleep.
 
-use super::hub::{Desk, Hub, HubPorts};
+use super::hub::{Chores, Desk, Hub, HubPorts};
 use super::patience;
 use crate::driver::Engine;
 use crate::worker::{Charter, Worker};
@@ -40,7 +40,12 @@ pub(super) struct Pump {
 impl Pump {
     pub(super) fn new(hub: Arc<Hub>, position: u32, charter: Arc<Charter>, team: Team) -> Self {
         let (desk, seat) = (Rc::<Desk>::default(), Some(Seat::of(&team)).filter(Seat::is_shared));
-        let ports = Box::new(HubPorts { hub: hub.clone(), position, desk: desk.clone() });
+        let ports = Box::new(HubPorts {
+            hub: hub.clone(),
+            position,
+            desk: desk.clone(),
+            chores: Chores::default(),
+        });
         let (id, mailbox) =
             (charter.roster.leader(hub.rank) + position, &hub.mailboxes[position as usize]);
         let worker = Worker::new(id, charter, team, mailbox.clone(), ports);

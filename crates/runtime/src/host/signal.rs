@@ -1,14 +1,15 @@
-//! `SIGUSR2` makes a live job print what its actors wait for.
+//! `SIGUSR2` makes a live job print what its actors wait for. `SIGUSR1` warns it that its time is
+//! nearly up, and so does a first `SIGTERM` if it keeps checkpoints.
 
 use super::hub::Hub;
 use super::say;
 use crate::worker::{Findings, Mail};
 use signal_hook::SigId;
-use signal_hook::consts::SIGUSR2;
+use signal_hook::consts::{SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(1);
 const NAMED: usize = 4;
 
-/// A thread that answers the signal until this is dropped.
+/// A thread that answers the signals until this is dropped.
 pub(super) struct Listener<'scope>(
     Option<(signal_hook::iterator::Handle, thread::ScopedJoinHandle<'scope, ()>)>,
 );
@@ -24,9 +25,21 @@ pub(super) struct Listener<'scope>(
 impl<'scope> Listener<'scope> {
     /// A job that cannot listen runs all the same.
     pub(super) fn start(scope: &'scope Scope<'scope, '_>, hubs: &'scope [Arc<Hub>]) -> Self {
-        Self(Signals::new([SIGUSR2]).ok().and_then(|mut signals| {
-            let handle = signals.handle();
-            let listen = move || signals.forever().for_each(|_| inquire(hubs));
+        Self(Signals::new([SIGUSR1, SIGUSR2]).ok().and_then(|mut signals| {
+            let (handle, catcher) = (signals.handle(), signals.handle());
+            let catching = Arc::<OnceLock<Reprieve>>::default();
+            let reprieve = Arc::downgrade(&catching);
+            let _ = hubs[0].job.catch_termination.set(Box::new(move || {
+                if let Some(reprieve) =
+                    reprieve.upgrade().filter(|_| catcher.add_signal(SIGTERM).is_ok())
+                {
+                    reprieve.get_or_init(Reprieve::new);
+                }
+            }));
+            let listen = move || {
+                let _catching = catching;
+                signals.forever().for_each(|signal| answer(signal, hubs));
+            };
             let thread = thread::Builder::new().name("imbrex-signals".into());
             Some((handle, thread.spawn_scoped(scope, listen).ok()?))
         }))
@@ -40,6 +53,46 @@ impl Drop for Listener<'_> {
             let _ = thread.join();
         }
     }
+}
+
+/// Whether `SIGTERM` ends the process. A handler cannot be taken back, so once there has been one,
+/// this stands in for the default action.
+static FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let fatal = Arc::default();
+    let _ = signal_hook::flag::register_conditional_default(SIGTERM, Arc::clone(&fatal));
+    fatal
+});
+static REPRIEVES: Mutex<usize> = Mutex::new(0);
+
+/// While there is one, the next `SIGTERM` is not fatal.
+struct Reprieve;
+
+impl Reprieve {
+    fn new() -> Self {
+        Self::count(1);
+        Self
+    }
+
+    fn count(change: isize) {
+        let mut count = REPRIEVES.lock().unwrap_or_else(PoisonError::into_inner);
+        *count = count.saturating_add_signed(change);
+        FATAL.store(*count == 0, Ordering::SeqCst);
+    }
+}
+
+impl Drop for Reprieve {
+    fn drop(&mut self) {
+        Self::count(-1);
+    }
+}
+
+fn answer(signal: i32, hubs: &[Arc<Hub>]) {
+    match signal {
+        SIGUSR2 => return inquire(hubs),
+        SIGTERM => FATAL.store(true, Ordering::SeqCst),
+        _ => {}
+    }
+    hubs[0].mailboxes[0].post(Mail::Errand(Box::new(|worker| worker.take_warning())));
 }
 
 /// Asks this process's workers. If all answer and there are other processes, a wave asks the whole
@@ -89,13 +142,21 @@ fn inquire(hubs: &[Arc<Hub>]) {
     say(&text);
 }
 
-/// Notes the signal, for a loop that looks now and then.
+/// Notes a signal, for a loop that looks now and then.
 pub(crate) struct Flag(Arc<AtomicBool>, Option<SigId>);
 
 impl Flag {
-    pub(crate) fn listen() -> Self {
+    pub(crate) fn for_state() -> Self {
+        Self::listen(SIGUSR2)
+    }
+
+    pub(crate) fn for_warning() -> Self {
+        Self::listen(SIGUSR1)
+    }
+
+    fn listen(signal: i32) -> Self {
         let flag = Arc::<AtomicBool>::default();
-        Self(flag.clone(), signal_hook::flag::register(SIGUSR2, flag).ok())
+        Self(flag.clone(), signal_hook::flag::register(signal, flag).ok())
     }
 
     pub(crate) fn take(&self) -> bool {

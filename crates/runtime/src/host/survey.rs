@@ -17,7 +17,7 @@ pub struct Survey {
 impl Survey {
     /// Plans for `ranks` ranks that share this process's CPUs, or else for `IMBREX_RANKS`.
     pub fn of(machine: &Machine, ranks: Option<u32>) -> Result<Self> {
-        let mut settings = Settings::resolve(&[], std::env::vars_os())?;
+        let mut settings = Settings::resolve(Settings::default(), &[], std::env::vars_os())?;
         settings.ranks = ranks.unwrap_or(settings.ranks);
         if settings.seed.is_some() {
             // The simulator has one thread, however many ranks it holds.

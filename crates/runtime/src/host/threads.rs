@@ -99,7 +99,8 @@ fn work<T>(
     driver: Option<impl FnOnce(&Runtime) -> Result<T>>,
 ) -> Option<T> {
     let was_quiet = panics::set_quiet(true);
-    let _tag = tracing::error_span!(target: "imbrex", "rank", rank = hub.rank).entered();
+    let tag = || tracing::error_span!(target: "imbrex", "rank", rank = hub.rank).entered();
+    let _tag = charter.logs.then(tag);
     let fail = |error: Error| hub.fail(position, &error);
     let value = imbrex_team::lead(
         &hub.guild,

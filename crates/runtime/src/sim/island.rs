@@ -45,7 +45,8 @@ struct Island<'a> {
     /// The driver is on the first worker of the first.
     nodes: Vec<Node>,
     started: Cell<bool>,
-    signal: Flag,
+    asked_for_state: Flag,
+    warned: Flag,
 }
 
 /// Runs `ranks` until the job ends, with `driver` on the first. A failure is left on the agenda.
@@ -96,7 +97,14 @@ impl<'a> Island<'a> {
             }
         };
         let nodes = ranks.map(node).collect();
-        Self { world, first, nodes, started: Cell::new(false), signal: Flag::listen() }
+        Self {
+            world,
+            first,
+            nodes,
+            started: Cell::new(false),
+            asked_for_state: Flag::for_state(),
+            warned: Flag::for_warning(),
+        }
     }
 
     fn drive<T>(&self, driver: impl FnOnce(&Runtime) -> Result<T>) -> Result<T> {
@@ -267,8 +275,11 @@ impl<'a> Island<'a> {
         if !done() {
             self.wake(self.first, 0, Time(0));
             loop {
-                if self.signal.take() {
+                if self.asked_for_state.take() {
                     self.print_state();
+                }
+                if self.warned.take() {
+                    self.deliver(self.first, 0, Mail::Errand(Box::new(Worker::take_warning)));
                 }
                 let (rank, event) = self.next()?;
                 if self.handle(rank, event, done)? {

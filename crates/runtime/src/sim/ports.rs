@@ -11,8 +11,9 @@
 use super::World;
 use super::agenda::{Agenda, Event};
 use super::dice::{Dice, Purpose};
+use crate::Result;
 use crate::roster::WorkerId;
-use crate::worker::{Mail, Pair, Ports};
+use crate::worker::{Chore, Mail, Pair, Ports};
 use imbrex_core::{Priority, Rank, Time};
 use imbrex_net::{Endpoint, Frame};
 use imbrex_team::Mode;
@@ -33,6 +34,7 @@ struct Order {
 pub(super) struct Desk {
     agenda: Arc<Agenda>,
     rank: Rank,
+    position: u32,
     pub(super) link: Rc<RefCell<Option<Endpoint>>>,
     pub(super) now: Cell<Time>,
     pub(super) unflushed: Cell<bool>,
@@ -48,13 +50,25 @@ pub(super) struct Desk {
 
 impl Desk {
     pub(super) fn new(world: &World, id: WorkerId, link: Rc<RefCell<Option<Endpoint>>>) -> Self {
-        let rank = world.charter.roster.find(id).0;
+        let (rank, position) = world.charter.roster.find(id);
         let mut dice = Dice::new(world.seed, Purpose::Worker, id.into());
         let fault = world.faults.slow.filter(|&(slow, _)| slow == rank);
         let slowness = (1 + dice.below(3)) * fault.map_or(1, |(_, factor)| factor);
         let (now, unflushed, leaves, orders, settled) = Default::default();
         let (agenda, dice) = (world.agenda.clone(), dice.into());
-        Self { agenda, rank, link, now, unflushed, dice, slowness, leaves, orders, settled }
+        Self {
+            agenda,
+            rank,
+            position,
+            link,
+            now,
+            unflushed,
+            dice,
+            slowness,
+            leaves,
+            orders,
+            settled,
+        }
     }
 
     fn add(&self, event: Event) {
@@ -81,6 +95,13 @@ impl Ports for Rc<Desk> {
     }
 
     fn set_mode(&self, _: Mode) {}
+
+    /// The chore is done at once, and the worker hears of it a while later.
+    fn background(&self, chore: Chore) -> Result<()> {
+        let at = Time(self.now.get().0 + self.dice.borrow_mut().delay());
+        self.agenda.add(at, self.rank, Event::Mail(self.position, Mail::Errand(chore())));
+        Ok(())
+    }
 
     fn spend(&self) {
         self.now.set(Time(self.now.get().0 + self.dice.borrow_mut().cost() * self.slowness));

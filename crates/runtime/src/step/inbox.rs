@@ -2,9 +2,9 @@
 
 use super::keyed::Keyed;
 use super::{Label, Phase};
-use crate::names::type_tag;
+use crate::names::{ANY_TYPE, type_tag};
 use crate::watch::Spot;
-use crate::worker::{Element, InputHead, Typed, open_typed};
+use crate::worker::{Element, InputHead, Typed, foreign_handle, open_typed};
 use crate::{Error, Message, Result};
 use imbrex_core::wire::Parcel;
 use std::marker::PhantomData;
@@ -28,11 +28,20 @@ impl WaitKey {
     }
 }
 
+/// Encodes a value whose type is hidden, in case its actor moves, and gives the type's tag.
+pub(crate) type Encode = fn(&Typed) -> Result<(u32, Parcel)>;
+
+pub(crate) fn encode<T: Message>(value: &Typed) -> Result<(u32, Parcel)> {
+    let value = value.downcast_ref::<T>().ok_or_else(foreign_handle)?;
+    Ok((type_tag::<T>(), Parcel::of(value).map_err(Error::wire::<T>)?))
+}
+
 /// A value in an inbox.
 pub(crate) enum Deposit {
     Typed {
         port: &'static str,
         value: Typed,
+        encode: Encode,
     },
     /// From another rank. The value starts at `at`, and `tag` stands for its type.
     Encoded {
@@ -164,6 +173,23 @@ impl Element {
         self.stepper().inbox.borrow().waits.iter().map(describe).collect()
     }
 
+    /// How many values lie unread.
+    pub(crate) fn deposits(&self) -> usize {
+        self.stepper.as_ref().map_or(0, |stepper| stepper.inbox.borrow().deposits.iter().count())
+    }
+
+    pub(crate) fn each_deposit(
+        &self,
+        mut visit: impl FnMut(WaitKey, &Deposit) -> Result<()>,
+    ) -> Result<()> {
+        self.stepper()
+            .inbox
+            .borrow()
+            .deposits
+            .in_order()
+            .try_for_each(|(key, deposit)| visit(key, deposit))
+    }
+
     /// What lies unread: each input's name, and which of its values.
     pub(crate) fn unread(&self) -> Vec<(String, String)> {
         let describe = |(key, deposit): (WaitKey, &Deposit)| {
@@ -210,7 +236,9 @@ impl<T: Message> Future for Recv<'_, T> {
         });
         Poll::Ready(match deposit {
             Deposit::Typed { value, .. } => open_typed(value).map_err(|_| two_types(name)),
-            Deposit::Encoded { tag, .. } if tag != type_tag::<T>() => Err(two_types(name)),
+            Deposit::Encoded { tag, .. } if tag != type_tag::<T>() && tag != ANY_TYPE => {
+                Err(two_types(name))
+            }
             Deposit::Encoded { parcel, at, .. } => parcel.open(at).map_err(Error::wire::<T>),
         })
     }

@@ -79,6 +79,13 @@ impl<V> Keyed<V> {
         few.chain(many.map(|(key, value)| (key.0, value)))
     }
 
+    /// Every value, with those of one key oldest first.
+    pub(super) fn in_order(&self) -> impl Iterator<Item = (WaitKey, &V)> {
+        let mut few: Vec<_> = self.few.iter().collect();
+        few.sort_unstable_by_key(|entry| entry.1);
+        few.into_iter().map(|entry| (entry.0, &entry.2)).chain(self.iter().skip(self.few.len()))
+    }
+
     #[inline]
     pub(super) fn clear(&mut self) {
         self.few.clear();

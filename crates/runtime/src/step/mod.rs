@@ -5,7 +5,7 @@ mod keyed;
 mod port;
 mod stepper;
 
-pub(crate) use inbox::{Deposit, Recv, Wait, WaitKey};
+pub(crate) use inbox::{Deposit, Encode, Recv, Wait, WaitKey, encode};
 pub(crate) use port::Label;
 pub use port::{Port, Slot};
 pub(crate) use stepper::{Phase, StepLoop, Stepper, step_loop};

@@ -39,6 +39,8 @@ pub(crate) struct Stepper {
     pub(crate) boundary: Cell<bool>,
     /// Whether this step sent input too far ahead of its receivers; see `worker::pace`.
     pub(crate) ahead: Cell<bool>,
+    /// Whether it is paused without having asked to be; see `worker::pause`.
+    pub(crate) cut_short: Cell<bool>,
     future: Cell<Option<StepLoop>>,
     waker: RefCell<Option<Waker>>,
     pub(super) inbox: RefCell<Inbox>,
@@ -58,6 +60,18 @@ impl Stepper {
     #[inline]
     pub(crate) fn enter(&self, phase: Phase) {
         self.phase.set(phase);
+    }
+
+    pub(crate) fn resume_at(&self, step: u64, phase: Phase) {
+        self.step.set(step);
+        self.enter(phase);
+    }
+
+    /// Takes over from `other`, which is not running.
+    pub(crate) fn succeed(&self, other: &Self) {
+        self.resume_at(other.step(), other.phase());
+        self.boundary.set(other.boundary.get());
+        self.inbox.swap(&other.inbox);
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -120,6 +134,10 @@ pub(crate) fn step_loop<A: Step>(element: Rc<Element>) -> StepLoop {
             stepper.step.set(stepper.step() + 1);
             if flow != Flow::Continue {
                 return Ok(flow);
+            }
+            if element.site.shard.pause.is_due(stepper.step()) {
+                stepper.cut_short.set(true);
+                return Ok(Flow::Sync);
             }
             stepper.enter(Phase::Between);
             // The worker sees the phase, and polls again without being woken.

@@ -22,6 +22,8 @@ pub struct Counters {
     /// Packets that carried them: fewer where messages are aggregated, and more where they are cut
     /// into chunks. A rank's packets are counted by its first worker.
     pub packets: u64,
+    /// Actors moved to another worker.
+    pub migrations: u64,
     /// Time spent with nothing to run.
     pub idle: Duration,
 }
@@ -33,6 +35,7 @@ impl Counters {
         self.messages += other.messages;
         self.bytes += other.bytes;
         self.packets += other.packets;
+        self.migrations += other.migrations;
         self.idle += other.idle;
     }
 }
@@ -44,6 +47,7 @@ pub(crate) struct Meters {
     pub(crate) steps: Count,
     pub(crate) messages: Count,
     pub(crate) bytes: Count,
+    pub(crate) migrations: Count,
     pub(crate) idle_nanos: Count,
 }
 
@@ -55,6 +59,7 @@ impl Meters {
             messages: self.messages.get(),
             bytes: self.bytes.get(),
             packets,
+            migrations: self.migrations.get(),
             idle: Duration::from_nanos(self.idle_nanos.get()),
         }
     }
@@ -71,6 +76,6 @@ impl Runtime<'_> {
     /// What all workers have done so far. *Collective*.
     pub fn counters(&self) -> Result<Counters> {
         self.collective("`counters`".into(), Goal::Define(Definition::Count))?;
-        Ok(self.host().job_counters())
+        Ok(self.host().verdict().counters)
     }
 }

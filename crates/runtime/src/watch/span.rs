@@ -45,6 +45,13 @@ impl Site {
 impl<'a> Runtime<'a> {
     /// Marks a stretch of the driver's code in the trace.
     pub fn span(&self, name: &str) -> Span<'a> {
-        Span::new(self.host(), name, None)
+        self.host().span(name)
+    }
+}
+
+impl Worker {
+    /// Marks a stretch that is no actor's.
+    pub(crate) fn span(&self, name: &str) -> Span<'_> {
+        Span::new(self, name, None)
     }
 }

@@ -58,11 +58,13 @@ pub(super) enum Content {
         route: u32,
         letter: Parcel,
     },
-    /// Paused actors of the first `arrays` arrays go on. As a broadcast, this comes after the
-    /// driver's earlier calls.
+    /// Paused actors of the first `arrays` arrays go on, up to step `until`, and their load may be
+    /// measured `afresh`. As a broadcast, this comes after the driver's earlier calls.
     Start {
         run: u64,
         arrays: ArrayId,
+        until: u64,
+        afresh: bool,
     },
 }
 

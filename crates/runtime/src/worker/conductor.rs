@@ -10,7 +10,8 @@
 //! A *patient* wave is answered only once nothing is expected either, so that one long timer costs
 //! one wave, and idle workers stay asleep.
 //!
-//! Quiescence ends a `run`. At any other time, or with an actor still in a step, it is a deadlock.
+//! Quiescence ends a `run`, once the work of the sync is done and all is found quiet again. At any
+//! other time, or with an actor still in a step, it is a deadlock.
 
 use super::broadcast::Content;
 use super::pace::Pacer;
@@ -20,6 +21,7 @@ use crate::array::ArrayId;
 use crate::{Counters, Error, Flow, Result};
 use imbrex_core::{Priority, Rank, Time};
 use imbrex_trace::Cause;
+use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -45,6 +47,21 @@ pub(crate) enum Settle {
     Delivery,
 }
 
+/// What came of a collective call.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Verdict {
+    pub(crate) flow: Flow,
+    pub(crate) counters: Counters,
+    /// Whether a warning signal has come.
+    pub(crate) warned: bool,
+}
+
+impl Default for Verdict {
+    fn default() -> Self {
+        Self { flow: Flow::Done, counters: Counters::default(), warned: false }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Conductor {
     /// What this worker's driver waits for, if it has one.
@@ -53,18 +70,19 @@ pub(super) struct Conductor {
     settles: Option<Settle>,
     /// Whether the driver is in a progress callback, in the middle of a collective call.
     reporting: bool,
-    /// How many collective calls it has entered, and how the last one ended.
+    /// How many collective calls it has entered, whether the last has ended, and the last verdict.
     calls: u64,
-    outcome: Option<Flow>,
-    counters: Counters,
+    released: bool,
+    verdict: Verdict,
 
     // The rest is used at the root only.
-    runs: u64,
+    pub(super) runs: u64,
     pub(super) pacers: BTreeMap<ArrayId, Pacer>,
     pub(super) slowest_step: u64,
     pub(super) schedule: Schedule,
     /// The sums of the last wave.
     sums: Option<(u64, u64)>,
+    /// Whether a counting wave, or what one has led to, is under way.
     in_flight: bool,
 }
 
@@ -80,8 +98,13 @@ pub(super) struct Schedule {
 }
 
 impl Conductor {
-    pub(super) fn release(&mut self, flow: Flow, counters: Counters) {
-        (self.outcome, self.counters) = (Some(flow), counters);
+    pub(super) fn release(&mut self, verdict: Verdict) {
+        (self.released, self.verdict) = (true, verdict);
+    }
+
+    /// Looks for quiescence at once, after what the last one led to.
+    pub(super) fn count_again(&mut self) {
+        (self.in_flight, self.schedule) = (false, Schedule::default());
     }
 
     /// Whether the driver has reached the collective call that rank 0 is in.
@@ -117,7 +140,7 @@ impl Worker {
         let mut conductor = self.conductor.borrow_mut();
         conductor.calls += 1;
         conductor.settles = if let Goal::Settle(what) = goal { Some(what) } else { None };
-        conductor.outcome = None;
+        conductor.released = false;
         let call = conductor.calls;
         drop(conductor);
         self.waves.stir();
@@ -142,36 +165,42 @@ impl Worker {
         (conductor.waits_for, conductor.settles, conductor.reporting) = outer;
     }
 
-    /// How the collective call ended, once it has.
+    /// Whether the collective call has ended.
     #[inline]
-    pub(crate) fn collective_outcome(&self) -> Option<Flow> {
-        self.conductor.borrow().outcome
+    pub(crate) fn is_released(&self) -> bool {
+        self.conductor.borrow().released
     }
 
-    /// What the last collective call counted.
-    pub(crate) fn job_counters(&self) -> Counters {
-        self.conductor.borrow().counters
+    /// What came of the last collective call that has ended.
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.conductor.borrow().verdict
     }
 
     pub(super) fn release_drivers(&self, flow: Flow, counters: Counters) -> Result<()> {
+        let verdict = Verdict { flow, counters, warned: self.is_warned() };
         if self.charter.spmd {
-            return self.accept_order(Order::Release(flow, counters));
+            return self.accept_order(Order::Release(verdict));
         }
-        self.conductor.borrow_mut().release(flow, counters);
+        self.conductor.borrow_mut().release(verdict);
         Ok(())
     }
 
-    /// At the root: sets every paused actor going.
-    pub(crate) fn begin_run(&self) -> Result<()> {
-        let stepping = |array: &ArrayId| self.shard(*array).is_ok_and(|s| s.kind.steps.is_some());
-        let arrays: Vec<_> = (0..self.next_ids().0).filter(stepping).collect();
-        if arrays.is_empty() {
+    pub(super) fn stepping_arrays(&self) -> Vec<ArrayId> {
+        let shards = self.shards.borrow();
+        shards.iter().filter(|shard| shard.kind.steps.is_some()).map(|shard| shard.id).collect()
+    }
+
+    /// At the root: sets every paused actor going, up to step `until`.
+    pub(crate) fn begin_run(&self, until: u64) -> Result<()> {
+        let stepping = self.stepping_arrays();
+        if stepping.is_empty() {
             return Ok(());
         }
         self.conductor.borrow_mut().runs += 1;
-        let run = self.conductor.borrow().runs;
-        self.cast_to_all(Priority::NORMAL, Content::Start { run, arrays: self.next_ids().0 })?;
-        arrays.into_iter().try_for_each(|array| self.begin_pace(array, run))
+        let (run, arrays) = (self.conductor.borrow().runs, self.next_ids().0);
+        let afresh = self.judge_after_run();
+        self.cast_to_all(Priority::NORMAL, Content::Start { run, arrays, until, afresh })?;
+        stepping.into_iter().try_for_each(|array| self.begin_pace(array, run))
     }
 
     /// At the root: ends the job.
@@ -213,9 +242,22 @@ impl Worker {
     pub(super) fn answer_quiet(&self) -> Tally {
         let (sent, received) = (self.sent.get(), self.received.get());
         let conductor = self.conductor.borrow();
-        let settling = (conductor.settles.is_some() && conductor.outcome.is_none()).into();
+        let settling = (conductor.settles.is_some() && !conductor.released).into();
         let expecting = self.is_expecting().into();
-        let mut tally = Tally { sent, received, settling, expecting, ..Tally::default() };
+        let (requests, busy) = (self.requests(), self.gauge.busy());
+        let mut tally = Tally {
+            sent,
+            received,
+            settling,
+            expecting,
+            requests,
+            busy,
+            busiest: busy,
+            ..Tally::default()
+        };
+        for shard in self.shards.borrow().iter().filter(|shard| shard.is_movable()) {
+            tally.movable += shard.elements().len() as u64 - shard.done.get();
+        }
         for shard in self.shards.borrow().iter().filter(|shard| shard.kind.steps.is_some()) {
             tally.running += shard.running.get();
             tally.held += shard.gate.held();
@@ -241,15 +283,22 @@ impl Worker {
         }
         // What happens next may wake a worker without a message, so these sums prove no more.
         conductor.sums = None;
+        let is_sync = conductor.settles == Some(Settle::Quiescence);
         drop(conductor);
         if tally.held > 0 {
-            self.accept_order(Order::Lift { array: None, run })
-        } else if tally.running == 0 && tally.settling == drivers {
-            let flow = if tally.paused > 0 { Flow::Sync } else { Flow::Done };
-            self.release_drivers(flow, Counters::default())
-        } else {
-            self.conductor.borrow_mut().in_flight = true;
-            self.accept_question(Question::Explain)
+            return self.accept_order(Order::Lift { array: None, run });
         }
+        let question = if self.is_pausing() {
+            Question::Standing
+        } else if tally.running > 0 || tally.settling < drivers {
+            Question::Explain
+        } else if let Some(session) = is_sync.then(|| self.session_at_sync(tally)).flatten() {
+            Question::Sync(session)
+        } else {
+            let flow = if tally.paused > 0 { Flow::Sync } else { Flow::Done };
+            return self.release_drivers(flow, Counters::default());
+        };
+        self.conductor.borrow_mut().in_flight = true;
+        self.accept_question(question)
     }
 }

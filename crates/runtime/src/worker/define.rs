@@ -5,8 +5,10 @@
 
 use super::mail::Note;
 use super::waves::Tally;
-use super::{Shard, Worker, foreign_handle};
+use super::{Element, Session, Shard, Worker, foreign_handle};
 use crate::array::{ArrayId, Ordinal};
+use crate::balancing::Balancing;
+use crate::registry::KindEntry;
 use crate::roster::WorkerId;
 use crate::shared::SharedValue;
 use crate::{Error, Result, Shape, Site, panics};
@@ -31,6 +33,8 @@ pub(crate) enum Definition {
         members: Arc<[Ordinal]>,
     },
     Shared(Arc<SharedValue>),
+    /// Whatever the session makes; see `sync`.
+    Session(Session),
     /// Nothing: the workers add up their counters.
     Count,
     /// Nothing: the drivers only meet.
@@ -93,9 +97,14 @@ impl Worker {
             Definition::Count => {
                 return Ok(Some(Tally { counters: self.counters(), ..Tally::default() }));
             }
+            Definition::Session(session) => return self.answer_session(session),
             Definition::Barrier => 0,
         };
         Ok(Some(Tally { members: members as u64, ..Tally::default() }))
+    }
+
+    pub(super) fn answer_session(&self, session: &Session) -> Result<Option<Tally>> {
+        Ok(self.advance_session(session)?.then(Tally::default))
     }
 
     fn build_array(
@@ -105,24 +114,63 @@ impl Worker {
         shape: &Shape,
         inits: impl Iterator<Item = (Ordinal, Parcel)>,
     ) -> Result<usize> {
-        let (id, kind) = (self.next_ids().0, self.charter.registry.get(kind).clone());
-        let worker = self.this.upgrade().ok_or_else(foreign_handle)?;
-        let shard = Rc::new(Shard::new(id, name.into(), kind, shape.clone(), worker));
+        let (kind, mut inits) = (self.charter.registry.get(kind).clone(), inits.peekable());
+        let service = inits.peek().filter(|_| shape.is_per_rank()).map(|(_, init)| init.clone());
+        let shard = self.add_shard(name, kind, shape.clone(), service)?;
         let mut elements = Vec::with_capacity(inits.size_hint().0);
         for (ordinal, init) in inits {
-            let site = Site::new(shard.clone(), ordinal);
-            let blame = |error: Error| {
-                let (index, rank) = (shape.index(ordinal), self.rank);
-                error.within(format_args!("building actor {name}{index} on rank {rank}"))
-            };
-            let tag = || tracing::error_span!(target: "imbrex", "actor", actor = %site).entered();
-            let _tag = self.charter.logs.then(tag);
-            elements.push(panics::catch(|| (shard.kind.build)(init, site)).map_err(blame)?);
+            elements.push(self.build_actor(&shard, ordinal, init)?);
         }
         let count = elements.len();
         shard.settle(elements);
-        self.shards.borrow_mut().push(shard);
         Ok(count)
+    }
+
+    /// Adds this worker's part of the next array, with no actors in it yet.
+    pub(super) fn add_shard(
+        &self,
+        name: &str,
+        kind: Arc<KindEntry>,
+        shape: Shape,
+        service: Option<Parcel>,
+    ) -> Result<Rc<Shard>> {
+        let worker = self.this.upgrade().ok_or_else(foreign_handle)?;
+        let shard =
+            Rc::new(Shard::new(self.next_ids().0, name.into(), kind, shape, service, worker));
+        let may_balance =
+            self.roster.workers() > 1 && !matches!(self.charter.balancing, Balancing::None);
+        if self.tracer.is_some() || (may_balance && shard.is_movable()) {
+            self.gauge.switch_on();
+        }
+        self.shards.borrow_mut().push(shard.clone());
+        Ok(shard)
+    }
+
+    pub(super) fn build_actor(
+        &self,
+        shard: &Rc<Shard>,
+        ordinal: Ordinal,
+        init: Parcel,
+    ) -> Result<Rc<Element>> {
+        self.make_actor("building", shard, ordinal, |site| (shard.kind.build)(init, site))
+    }
+
+    /// Runs `make`, and names the actor in its logs, and in any error or panic.
+    pub(super) fn make_actor(
+        &self,
+        doing: &str,
+        shard: &Rc<Shard>,
+        ordinal: Ordinal,
+        make: impl FnOnce(Site) -> Result<Rc<Element>>,
+    ) -> Result<Rc<Element>> {
+        let site = Site::new(shard.clone(), ordinal);
+        let blame = |error: Error| {
+            let (name, index, rank) = (&shard.name, shard.shape.index(ordinal), self.rank);
+            error.within(format_args!("{doing} actor {name}{index} on rank {rank}"))
+        };
+        let tag = || tracing::error_span!(target: "imbrex", "actor", actor = %site).entered();
+        let _tag = self.charter.logs.then(tag);
+        panics::catch(|| make(site)).map_err(blame)
     }
 
     pub(super) fn count_members(
@@ -134,9 +182,10 @@ impl Worker {
         let array = match what {
             Definition::Array { .. } => self.next_ids().0 - 1,
             Definition::Subset { array, .. } => *array,
-            Definition::Shared(_) | Definition::Count | Definition::Barrier => return Ok(()),
+            _ => return Ok(()),
         };
-        self.shard(array)?.count_newest_group(below, branches);
+        let shard = self.shard(array)?;
+        shard.count_group(shard.group_count() - 1, below, branches);
         Ok(())
     }
 }

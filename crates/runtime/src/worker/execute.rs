@@ -4,7 +4,7 @@ use super::broadcast::{Content, Delivery};
 use super::head::CallHead;
 use super::ready::{Place, Task};
 use super::{Element, Worker, foreign_handle};
-use crate::array::ArrayId;
+
 use crate::letter::Target;
 use crate::step::Phase;
 use crate::watch::Spot;
@@ -128,12 +128,16 @@ impl Worker {
         entry: Entry,
         code: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        let timing = self.begin_timing(element);
         if self.watched {
             self.begin_task(element, entry);
         }
         let outcome = panics::catch(code);
         if self.watched {
             self.end_task(element);
+        }
+        if let Some(timing) = timing {
+            self.end_timing(element, timing);
         }
         self.noted().and(outcome).map_err(|error| blame(error, element, entry))
     }
@@ -192,10 +196,18 @@ impl Worker {
         let Delivery { content, next, message } = &mut *cast;
         *left -= 1;
         let (array, subset, route, letter) = match &*content {
-            Content::Start { run, arrays } => {
-                self.run.set(*run);
+            &Content::Start { run, arrays, until, afresh } => {
+                self.run.set(run);
+                self.begin_load();
+                if afresh {
+                    self.restart_gauge();
+                }
                 self.trace_cause(|tracer| tracer.start = *message);
-                return (0..*arrays).try_for_each(|array| self.start_array(array));
+                let shards = self.shards.borrow();
+                shards[..arrays as usize]
+                    .iter()
+                    .for_each(|shard| self.start_array(shard, run, until));
+                return Ok(());
             }
             Content::Letter { array, subset, route, letter } => (*array, *subset, *route, letter),
         };
@@ -212,21 +224,6 @@ impl Worker {
             self.trace_cause(|tracer| tracer.in_hand = *message);
             self.run_encoded(&member, route, &mut letter.clone(), 0)?;
         }
-    }
-
-    /// Starts the time loop of every paused actor.
-    fn start_array(&self, array: ArrayId) -> Result<()> {
-        let shard = self.shard(array)?;
-        if shard.kind.steps.is_none() {
-            return Ok(());
-        }
-        for element in shard.elements().iter().filter(|e| e.stepper().phase() == Phase::Paused) {
-            element.stepper().enter(Phase::Between);
-            shard.running.add(1);
-            self.schedule_step(element);
-        }
-        self.reopen_gate(&shard);
-        Ok(())
     }
 
     /// Has the actor's time loop polled soon.

@@ -4,13 +4,14 @@ use super::broadcast::Cast;
 use super::head::{CallHead, InputHead};
 use super::ready::Task;
 use super::reduction::ChannelId;
+use super::sync::{Subject, Word};
 use super::waves::{Order, Question, Tally, Topic};
 use super::{Inits, Worker};
 use crate::array::{ArrayId, Ordinal};
 use crate::letter::Target;
 use crate::names::name_id;
 use crate::roster::WorkerId;
-use crate::step::{Deposit, WaitKey};
+use crate::step::{Deposit, Encode, WaitKey};
 use crate::watch::Spot;
 use crate::{Error, Result};
 use crossbeam_queue::SegQueue;
@@ -46,6 +47,7 @@ pub(crate) enum Mail {
         key: WaitKey,
         port: &'static str,
         value: Typed,
+        encode: Encode,
     },
     Note(Box<Note>),
     /// From another rank; see `head`.
@@ -88,6 +90,9 @@ pub(crate) enum Note {
     Order(Order),
     /// Goes up the tree, and has the root print the job's state.
     AskForState,
+    /// Goes up the tree, and tells the root of a warning signal.
+    Warning,
+    Word(Subject, Word),
 }
 
 impl Note {
@@ -96,7 +101,7 @@ impl Note {
         match self {
             Self::Cast(_) | Self::Reply { .. } | Self::Inits(_) => Some(Via::Call),
             Self::Shares { .. } | Self::Reduced { .. } => Some(Via::Reduction),
-            Self::Question(_) | Self::Answer { .. } | Self::Order(_) | Self::AskForState => None,
+            _ => None,
         }
     }
 
@@ -175,14 +180,17 @@ impl Worker {
                 self.enqueue(priority, false, Task::Call { element, route, place });
                 Ok(())
             }
-            Mail::Deposit { array, ordinal, key, port, value } => {
+            Mail::Deposit { array, ordinal, key, port, value, encode } => {
                 self.received.add(1);
-                self.addressee(array, ordinal)?.receive(key, Deposit::Typed { port, value })
+                self.addressee(array, ordinal)?.receive(key, Deposit::Typed { port, value, encode })
             }
             Mail::Note(note) => self.accept_note(*note),
             Mail::Frame(parcel) => self.accept_frame(parcel),
             Mail::Wake(array, ordinal) => {
-                self.schedule_step(&self.addressee(array, ordinal)?);
+                // A waker can outlast its step, and so its actor's stay.
+                self.addressee(array, ordinal)
+                    .iter()
+                    .for_each(|element| self.schedule_step(element));
                 Ok(())
             }
             Mail::Errand(errand) => errand(self),
@@ -241,6 +249,8 @@ impl Worker {
             Note::Answer { from, topic, tally } => self.accept_answer(from, topic, tally),
             Note::Order(order) => self.accept_order(order),
             Note::AskForState => self.ask_for_state(),
+            Note::Warning => self.take_warning(),
+            Note::Word(subject, word) => self.accept_word(subject, word),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A host drives it through three calls: [`Worker::accept`] for each piece of mail,
 //! [`Worker::turn`] to run ready work, and [`Worker::rest`] when there was neither. It reaches the
 //! world only through [`Ports`]: it reads no clock, and has no static and no random state. So
-//! threads and a simulator can drive the same code.
+//! threads and a simulator can drive the same code. Only `sync` touches files, for checkpoints.
 //!
 //! Actors' code calls back into the worker, so its parts are in cells. No borrow of one is held
 //! while an actor's code runs.
@@ -14,14 +14,17 @@ mod define;
 mod diagnosis;
 mod element;
 mod execute;
+mod gauge;
 mod head;
 mod mail;
 mod observe;
 mod pace;
+mod pause;
 mod post;
 mod ready;
 mod reduction;
 mod shard;
+mod sync;
 mod timers;
 mod tuning;
 mod waves;
@@ -31,11 +34,13 @@ pub(crate) use define::{Definition, Inits};
 pub(crate) use diagnosis::Findings;
 pub(crate) use element::Element;
 pub(crate) use head::InputHead;
-pub(crate) use mail::{Mail, Mailbox, Typed, open_typed};
+pub(crate) use mail::{Errand, Mail, Mailbox, Typed, open_typed};
 pub(crate) use shard::Shard;
+pub(crate) use sync::{Change, Session, Shelf};
 pub use timers::Timer;
 
 use crate::array::{ArrayId, Ordinal};
+use crate::balancing::Balancing;
 use crate::registry::Registry;
 use crate::roster::{Roster, WorkerId};
 use crate::settings::Settings;
@@ -59,6 +64,9 @@ use std::time::Duration;
 /// A message's sender, which is an actor or else the driver, and its receiver.
 pub(crate) type Pair = (Option<(ArrayId, Ordinal)>, (ArrayId, Ordinal));
 
+/// Work for another thread, which returns what its worker is to do next.
+pub(crate) type Chore = Box<dyn FnOnce() -> Errand + Send>;
+
 /// All that a worker can do to the world.
 pub(crate) trait Ports {
     fn now(&self) -> Time;
@@ -69,6 +77,10 @@ pub(crate) trait Ports {
     fn packets(&self) -> u64;
     /// Changes how this rank's cores work together.
     fn set_mode(&self, mode: Mode);
+    /// Has `chore` done while the worker goes on.
+    fn background(&self, chore: Chore) -> Result<()>;
+    /// Makes `SIGTERM` a warning for the rest of the job.
+    fn catch_termination(&self) {}
 
     // Only the simulator's ports are asked the rest.
 
@@ -86,6 +98,9 @@ pub(crate) struct Charter {
     pub(crate) registry: Registry,
     pub(crate) roster: Arc<Roster>,
     pub(crate) policy: Policy,
+    pub(crate) balancing: Balancing,
+    /// The bytes per second that actors are expected to move at, until some have.
+    pub(crate) bandwidth: f64,
     pub(crate) mailbox_limit: u64,
     /// The most records that a worker keeps, if the job is traced.
     pub(crate) trace_limit: Option<usize>,
@@ -110,6 +125,8 @@ impl Charter {
             registry,
             roster: Arc::new(roster),
             policy: settings.policy,
+            balancing: settings.balancing.clone(),
+            bandwidth: settings.link.as_ref().and_then(|link| link.bandwidth).unwrap_or(1e9),
             mailbox_limit: settings.mailbox_limit,
             trace_limit: settings.trace.as_ref().map(|_| settings.trace_limit),
             logs: crate::host::has_subscriber(),
@@ -178,6 +195,9 @@ pub(crate) struct Worker {
     /// At the root: when to see whether an array's pace has stalled.
     stall_due: Cell<Option<Time>>,
     tuning: RefCell<tuning::Tuning>,
+    syncs: sync::Syncs,
+    warning: pause::Warning,
+    gauge: gauge::Gauge,
 
     meters: Meters,
     tracer: Option<Box<RefCell<Tracer>>>,
@@ -247,6 +267,9 @@ impl Worker {
             inits: RefCell::default(),
             run: Cell::new(0),
             stall_due: Cell::new(None),
+            syncs: sync::Syncs::default(),
+            warning: pause::Warning::default(),
+            gauge: gauge::Gauge::default(),
             sent: Count::near_limit(),
             received: Count::near_limit(),
             stored: Count::default(),
@@ -295,6 +318,7 @@ impl Worker {
     /// Drops the actors, and then all else that refers to the worker, which is not freed without
     /// this. It returns what was traced.
     pub(crate) fn retire(&self) -> (Option<Track>, Result<()>) {
+        self.trace_load();
         let (dropped, track) = (self.drop_actors(), self.take_track());
         let freed = panics::catch(|| {
             self.shut_down();
@@ -309,6 +333,7 @@ impl Worker {
         self.casts.take();
         self.reductions.take();
         self.timers.take();
+        self.syncs.clear();
         self.post.clear();
         self.mailbox.close();
     }

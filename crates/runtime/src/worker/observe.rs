@@ -133,16 +133,15 @@ impl Worker {
     #[cold]
     pub(super) fn begin_task(&self, element: &Element, entry: Entry) {
         let site = &element.site;
-        self.running.set(Some((site.shard.id, site.ordinal())));
+        self.running.set(Some(element.key()));
         let cause = match entry {
             Entry::Call(_) | Entry::Reduced => Cause::Call,
             Entry::Step => Cause::Step,
             Entry::Timer => Cause::Timer,
         };
         self.trace(|tracer, now| {
-            let step = element.stepper.as_ref().map_or(0, |stepper| stepper.step());
             let message = tracer.in_hand.take();
-            tracer.begin(now, cause, entry.name(element), (Some(site.traced()), step));
+            tracer.begin(now, cause, entry.name(element), (Some(site.traced()), element.step()));
             tracer.take(message);
         });
         if self.charter.logs {

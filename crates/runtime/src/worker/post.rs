@@ -8,7 +8,7 @@ use crate::array::{ArrayId, Ordinal};
 use crate::letter::{Letter, Target, Ticket, Tray};
 use crate::names::type_tag;
 use crate::roster::WorkerId;
-use crate::step::{Deposit, Label};
+use crate::step::{Deposit, Label, encode};
 use crate::{Actor, Addr, Error, Message, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Rank};
@@ -100,6 +100,7 @@ impl Worker {
         letter: L,
     ) -> Result<()> {
         let target @ Target { route, .. } = Self::target_in::<A, L>(shard, to)?;
+        self.gauge.count_send(target.array, target.ordinal);
         let Some(element) = self.at_hand(shard, target.ordinal) else {
             return self.call_away(shard, target, priority, letter);
         };
@@ -148,7 +149,7 @@ impl Worker {
         priority: Priority,
         letter: L,
     ) -> Result<()> {
-        let home = shard.shape.home(target.ordinal, &self.roster);
+        let home = shard.home(target.ordinal);
         let waybill = Waybill::to_actor(home, (target.array, target.ordinal), Via::Call, priority);
         if self.siblings.contains(&home) {
             let mail = Mail::Call { target, priority, letter: smallbox!(letter) };
@@ -187,16 +188,18 @@ impl Worker {
             return Err(shard.kind.lacks(".steps()"));
         }
         self.check_lead(from, shard, key.step);
+        self.gauge.count_send(array, ordinal);
+        let encode = encode::<T>;
         if let Some(element) = self.at_hand(shard, ordinal) {
             self.trace(|tracer, now| {
                 tracer.in_hand = Some(tracer.send(now, self.id, Via::Input, 0, priority));
             });
-            return element.receive(key, Deposit::Typed { port, value: smallbox!(value) });
+            return element.receive(key, Deposit::Typed { port, value: smallbox!(value), encode });
         }
-        let home = shard.shape.home(ordinal, &self.roster);
+        let home = shard.home(ordinal);
         let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);
         if self.siblings.contains(&home) {
-            let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value) };
+            let mail = Mail::Deposit { array, ordinal, key, port, value: smallbox!(value), encode };
             self.hand(waybill, mail);
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));

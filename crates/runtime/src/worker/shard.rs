@@ -1,12 +1,14 @@
 //! One worker's part of an array.
 
 use super::pace::Gate;
+use super::pause::Pause;
 use super::{Count, Element, Worker, foreign_handle};
 use crate::array::{ArrayId, Ordinal};
 use crate::letter::AnyTray;
 use crate::registry::KindEntry;
 use crate::roster::WorkerId;
 use crate::{Error, Index, Result, Shape};
+use imbrex_core::wire::Parcel;
 use rustc_hash::FxHashMap;
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
@@ -16,7 +18,12 @@ pub(crate) struct Shard {
     pub(crate) id: ArrayId,
     pub(crate) name: String,
     pub(crate) kind: Arc<KindEntry>,
+    /// Its placement is where the actors were made.
     pub(crate) shape: Shape,
+    /// Where they are now, once any has moved. The workers of a rank share the table.
+    homes: RefCell<Option<Arc<[WorkerId]>>>,
+    /// What the actors of a service are built from.
+    pub(super) service: Option<Parcel>,
     pub(crate) worker: Rc<Worker>,
     /// One for each of the kind's routes.
     pub(super) trays: Vec<Box<dyn AnyTray>>,
@@ -24,6 +31,7 @@ pub(crate) struct Shard {
     /// The whole array, and then its subsets.
     groups: RefCell<Vec<Group>>,
     pub(super) gate: Gate,
+    pub(crate) pause: Pause,
     /// How many residents are in their time loops, and how many have left them for good.
     pub(super) running: Count,
     pub(super) done: Count,
@@ -59,6 +67,7 @@ impl Shard {
         name: String,
         kind: Arc<KindEntry>,
         shape: Shape,
+        service: Option<Parcel>,
         worker: Rc<Worker>,
     ) -> Self {
         Self {
@@ -67,6 +76,9 @@ impl Shard {
             trays: kind.routes.iter().map(|route| (route.tray)()).collect(),
             kind,
             shape,
+            homes: RefCell::default(),
+            service,
+            pause: Pause::default(),
             worker,
             residents: RefCell::default(),
             groups: RefCell::new(vec![Group::default()]),
@@ -76,13 +88,51 @@ impl Shard {
         }
     }
 
-    /// Takes `elements`, which are in order, as the residents.
-    pub(super) fn settle(&self, elements: Vec<Rc<Element>>) {
+    /// An empty shard of the same array in a new shape.
+    pub(super) fn successor(&self, shape: Shape) -> Self {
+        Self::new(self.id, self.name.clone(), self.kind.clone(), shape, None, self.worker.clone())
+    }
+
+    /// Whether a balancer may move its actors.
+    pub(super) fn is_movable(&self) -> bool {
+        self.kind.porter.is_some() && !self.shape.pinned
+    }
+
+    #[inline]
+    pub(super) fn home(&self, ordinal: Ordinal) -> WorkerId {
+        match &*self.homes.borrow() {
+            Some(homes) => homes[ordinal as usize],
+            None => self.shape.home(ordinal, &self.worker.roster),
+        }
+    }
+
+    /// `settle` must follow.
+    pub(super) fn set_homes(&self, homes: Arc<[WorkerId]>) {
+        self.homes.replace(Some(homes));
+    }
+
+    /// Takes `elements`, of which none is running, as the residents.
+    pub(super) fn settle(&self, mut elements: Vec<Rc<Element>>) {
+        elements.sort_unstable_by_key(|element| element.site.ordinal());
+        let done = elements.iter().filter(|element| element.is_done()).count();
+        self.done.add(done as i64 - self.done.get() as i64);
         let ordinals = || elements.iter().map(|element| element.site.ordinal());
         let first = ordinals().next().unwrap_or(0);
         let consecutive = ordinals().enumerate().all(|(i, ordinal)| ordinal - first == i as u32);
         let scattered = (!consecutive).then(|| ordinals().zip(0..).collect());
         self.residents.replace(Residents { elements, first, scattered });
+        let subsets = self.subsets();
+        self.groups.borrow_mut().truncate(1);
+        subsets.into_iter().for_each(|members| self.add_subset(members));
+    }
+
+    pub(super) fn highest_step(&self) -> u64 {
+        self.elements().iter().map(|element| element.step()).max().unwrap_or(0)
+    }
+
+    /// The members of each subset.
+    pub(super) fn subsets(&self) -> Vec<Arc<[Ordinal]>> {
+        self.groups.borrow().iter().filter_map(|group| group.members.clone()).collect()
     }
 
     pub(super) fn elements(&self) -> Ref<'_, [Rc<Element>]> {
@@ -135,19 +185,18 @@ impl Shard {
 
     pub(super) fn add_subset(&self, members: Arc<[Ordinal]>) {
         let local = members.iter().filter_map(|&member| self.resident(member)).collect();
-        let home = |&member: &Ordinal| self.shape.home(member, &self.worker.roster);
-        let mut homes: Vec<_> = members.iter().map(home).collect();
+
+        let mut homes: Vec<_> = members.iter().map(|&member| self.home(member)).collect();
         homes.sort_unstable();
         homes.dedup();
         let group = Group { members: Some(members), local, homes, ..Group::default() };
         self.groups.borrow_mut().push(group);
     }
 
-    /// Records what the tree holds of the newest group.
-    pub(super) fn count_newest_group(&self, below: u64, branches: Vec<WorkerId>) {
-        if let Some(group) = self.groups.borrow_mut().last_mut() {
-            (group.below, group.branches) = (below, branches);
-        }
+    /// Records what the tree holds of a group.
+    pub(super) fn count_group(&self, subset: u32, below: u64, branches: Vec<WorkerId>) {
+        let group = &mut self.groups.borrow_mut()[subset as usize];
+        (group.below, group.branches) = (below, branches);
     }
 
     pub(super) fn clear(&self) {

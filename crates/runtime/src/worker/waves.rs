@@ -3,22 +3,29 @@
 //! A worker answers when all its children have and its own condition holds. That may take long:
 //! the condition can be that it is idle, or that its actors have reached a step.
 
-use super::Worker;
+use super::conductor::Verdict;
 use super::define::Definition;
 use super::diagnosis::Findings;
 use super::mail::Note;
+use super::pause::Standing;
+use super::{Session, Worker};
 use crate::array::ArrayId;
 use crate::roster::WorkerId;
 use crate::{Counters, Flow, Result};
 use imbrex_net::Lane;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Question {
     /// Answered once the thing exists here; see `define`. `call` numbers the drivers' collective
     /// calls, and `label` describes this one.
     Define { call: u64, label: String, what: Definition },
+    /// A session that the root begins by itself, when a run has fallen quiet; see `sync`.
+    Sync(Session),
+    /// Answered at once, with the steps that the actors have paused at; see `pause`.
+    Standing,
     /// Answered once the actors are dropped. So when it is back, none can still fail.
     End,
     /// Answered at rest, with counts of messages; see `conductor`. A `patient` wave also waits for
@@ -44,7 +51,7 @@ pub(crate) enum Topic {
 impl Question {
     pub(super) fn topic(&self) -> Topic {
         match self {
-            Self::Define { .. } | Self::End => Topic::Define,
+            Self::Define { .. } | Self::Sync(_) | Self::Standing | Self::End => Topic::Define,
             Self::Quiet { .. } | Self::Explain => Topic::Rest,
             Self::State => Topic::State,
             Self::Pace { array, .. } => Topic::Pace(*array),
@@ -55,8 +62,14 @@ impl Question {
 /// Goes down the tree, and gets no answer.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Every driver's collective call has ended, and these counters came of it.
-    Release(Flow, Counters),
+    /// Every driver's collective call has ended.
+    Release(Verdict),
+    /// In this run, the array's actors pause at this step.
+    Pause {
+        array: ArrayId,
+        run: u64,
+        step: u64,
+    },
     /// The limit on how far ahead of this array actors may run has risen.
     Raise {
         array: ArrayId,
@@ -86,6 +99,13 @@ pub(crate) struct Tally {
     pub(super) expecting: u64,
     /// Drivers that wait for quiescence.
     pub(super) settling: u64,
+    /// Actors that a balancer may move, and changes that wait for the sync.
+    pub(super) movable: u64,
+    pub(super) requests: u64,
+    /// The nanoseconds of work on all workers, and on the busiest.
+    pub(super) busy: u64,
+    pub(super) busiest: u64,
+    pub(super) standings: BTreeMap<ArrayId, Standing>,
     /// The lowest step of a running actor.
     pub(super) floor: Option<u64>,
     pub(super) findings: Findings,
@@ -102,6 +122,14 @@ impl Tally {
         self.paused += other.paused;
         self.expecting += other.expecting;
         self.settling += other.settling;
+        self.movable += other.movable;
+        self.requests += other.requests;
+        self.busy = self.busy.saturating_add(other.busy);
+        self.busiest = self.busiest.max(other.busiest);
+        other
+            .standings
+            .into_iter()
+            .for_each(|(array, more)| self.standings.entry(array).or_default().add(more));
         self.floor = self.floor.into_iter().chain(other.floor).min();
         self.findings.merge(other.findings);
         self.counters.add(other.counters);
@@ -170,7 +198,8 @@ impl Worker {
             self.send_note(child, Lane::Control, Note::Order(order))?;
         }
         match order {
-            Order::Release(flow, counters) => self.conductor.borrow_mut().release(flow, counters),
+            Order::Release(verdict) => self.conductor.borrow_mut().release(verdict),
+            Order::Pause { array, run, step } => self.pause_at(&*self.shard(array)?, run, step),
             Order::Spread(mode) => self.adopt(mode),
             Order::Raise { array, limit } => {
                 let shard = self.shard(array)?;
@@ -203,6 +232,8 @@ impl Worker {
             _ if wave.answered => None,
             Question::Define { call, label, what } => self.answer_define(*call, label, what)?,
             Question::Pace { array, run, .. } => self.answer_pace(&*self.shard(*array)?, *run),
+            Question::Sync(session) => self.answer_session(session)?,
+            Question::Standing => Some(self.answer_standing()),
             Question::End => {
                 self.drop_actors()?;
                 Some(Tally::default())
@@ -249,6 +280,11 @@ impl Worker {
         }
         match question {
             Question::Define { .. } => self.release_drivers(Flow::Continue, tally.counters),
+            Question::Sync(_) => {
+                self.conductor.borrow_mut().count_again();
+                Ok(())
+            }
+            Question::Standing => self.level(&tally),
             Question::End => self.accept_order(Order::Stop),
             Question::Quiet { .. } => self.judge_quiet(&tally),
             Question::Explain => Err(tally.findings.deadlock()),

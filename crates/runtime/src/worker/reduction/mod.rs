@@ -7,11 +7,15 @@
 //!
 //! An actor gives its shares in order and each link keeps order, so rounds end in order too.
 
+mod ledger;
+
+pub(super) use ledger::Ledger;
+
 use super::execute::Entry;
 use super::mail::Note;
 use super::{Element, Worker};
 use crate::array::ArrayId;
-use crate::names::type_tag;
+use crate::names::{ANY_TYPE, type_tag};
 use crate::reduce::{Fold, Partial};
 use crate::step::{Wait, WaitKey};
 use crate::watch::Tracer;
@@ -27,7 +31,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ChannelId {
     array: ArrayId,
     subset: u32,
@@ -36,6 +40,7 @@ pub(crate) struct ChannelId {
 }
 
 /// How far one actor has got in one reduction.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Rounds {
     channel: ChannelId,
     given: u64,
@@ -63,6 +68,8 @@ pub(super) struct Channel {
 #[derive(Default)]
 struct Round {
     count: u64,
+    /// How many of those shares were given before actors last moved, and are at the root already.
+    credited: u64,
     local: Option<Box<dyn Fold>>,
     parts: Vec<Parcel>,
     /// For a trace: the messages that brought the shares.
@@ -78,6 +85,9 @@ struct Outcome {
 
 fn channel(channels: &mut Channels, id: ChannelId, tag: u32) -> Result<&mut Channel> {
     let channel = channels.entry(id).or_insert_with(|| Channel { tag, ..Channel::default() });
+    if channel.tag == ANY_TYPE {
+        channel.tag = tag;
+    }
     if channel.tag == tag { Ok(channel) } else { Err(two_types()) }
 }
 
@@ -179,7 +189,9 @@ impl Worker {
         if round.count < owed {
             return Ok(());
         }
-        let Round { count, local, mut parts, messages } = open.remove(&number).unwrap_or_default();
+        let Round { count, credited, local, mut parts, messages } =
+            open.remove(&number).unwrap_or_default();
+        let count = count - credited;
         self.stored.add(-1);
         drop(channels);
         if let Some(local) = local {
@@ -249,8 +261,8 @@ impl Worker {
         let position = round.map_or(0, |round| round - channel.first);
         let Some(outcome) = channel.results.get_mut(position as usize) else { return Ok(None) };
         if outcome.value.is_none() {
-            let parts = std::mem::take(&mut outcome.parts);
-            outcome.value = Some(Box::new(Partial::<T, O>::finish(parts)?));
+            // The parts stay, since a reader that moves needs them.
+            outcome.value = Some(Box::new(Partial::<T, O>::finish(outcome.parts.clone())?));
         }
         let value = outcome.value.as_ref().and_then(|value| value.downcast_ref::<T>()).cloned();
         self.trace_cause(|tracer| tracer.take(outcome.message));
