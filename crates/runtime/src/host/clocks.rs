@@ -25,9 +25,11 @@ pub(super) fn align(track: &mut Track, before: Reading, after: Reading) {
             | Record::Idle { begin, end }
             | Record::Team { begin, end, .. }
             | Record::Span { begin, end, .. } => [begin, end].into_iter().for_each(shift),
-            Record::Send { at, .. } | Record::Arrive { at, .. } | Record::Layout { at, .. } => {
-                shift(at);
-            }
+            Record::Send { at, .. }
+            | Record::Arrive { at, .. }
+            | Record::Layout { at, .. }
+            | Record::Move { at, .. }
+            | Record::Load { at, .. } => shift(at),
             Record::Take { .. } => {}
         }
     }
