@@ -15,7 +15,7 @@ mod tests;
 pub(crate) use advice::Advice;
 pub(crate) use balance::{Balance, Round, imbalance};
 pub(crate) use cores::Core;
-pub(crate) use graph::{Graph, chores};
+pub(crate) use graph::{Graph, Op, chores};
 pub(crate) use overlap::Overlap;
 pub(crate) use path::{Path, Spent};
 pub(crate) use stretches::Stretches;

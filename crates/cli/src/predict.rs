@@ -133,7 +133,7 @@ impl<'a> Model<'a> {
             policy: job.policy.parse().map_err(unknown)?,
             topology: Topology::Flat,
         };
-        let script = Script::new(&trace.tracks, traced).ok_or_else(|| inconsistent(flags))?;
+        let script = Script::new(&trace, traced).ok_or_else(|| inconsistent(flags))?;
         let clock_error = trace.tracks.iter().map(|track| track.clock_error).max().unwrap_or(0);
         drop(trace);
         let phases = Phases::new(&script, clock_error);

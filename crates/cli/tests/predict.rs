@@ -242,16 +242,16 @@ fn recorded_moves_are_kept_and_pay_for_the_link() {
 #[test]
 fn an_actor_that_moves_with_its_inbox_waits_for_the_sync() {
     let mut sample = Sample::new(2, 1, 1);
-    let actor = Some(imbrex_trace::Actor { array: 0, dims: 1, index: 7 });
+    let actor = imbrex_trace::Actor { array: 0, dims: 1, index: 7 };
     sample.task(0, Cause::Driver, None, 0, 2 * MS);
-    let before = sample.task(1, Cause::Step, actor, 2 * MS, 3 * MS);
+    let before = sample.task(1, Cause::Step, Some(actor), 2 * MS, 3 * MS);
     let message = sample.send(before, 3 * MS, 1, 0);
-    sample.push(1, Record::Move { at: 3 * MS, actor: actor.unwrap(), to: 0, bytes: 8 });
+    sample.push(1, Record::Move { at: 3 * MS, actor, to: 0, bytes: 8 });
     // An actor is built in the sync, which makes the run no set-up.
     sample.task(1, Cause::Call, None, 4 * MS, 5 * MS);
     (0..2).for_each(|worker| sample.chore(worker, Chore::Rearrange, 3 * MS, 6 * MS));
     sample.task(0, Cause::Collective, None, 6 * MS, 7 * MS);
-    let (_, task) = sample.task(0, Cause::Step, actor, 7 * MS, 9 * MS);
+    let (_, task) = sample.task(0, Cause::Step, Some(actor), 7 * MS, 9 * MS);
     sample.push(0, Record::Take { task, message });
     sample.task(0, Cause::Collective, None, 9 * MS, 9 * MS);
     let own = figures(&sample.bytes(), "");

@@ -1,8 +1,10 @@
 //! The task graph: tasks, the messages between them, and when each message could first be used.
 //!
 //! A full or cut-off trace names tasks and messages that it does not hold. Such links are `None`.
+//! The report and the prediction both stand on this graph.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use imbrex_trace::{Actor, Cause, Chore, MessageId, Record, Track, Via};
 use rustc_hash::FxHashMap;
@@ -24,8 +26,18 @@ pub(crate) struct Graph {
     /// When any worker was at each of [`Chore::ALL`], and at any of them.
     pub(crate) chores: [Stretches; 3],
     pub(crate) any_chore: Stretches,
-    /// A task and a message that it took, in order of task.
-    takes: Vec<(usize, Option<usize>)>,
+    /// Task after task, each in program order.
+    pub(crate) ops: Vec<Op>,
+    /// Whether every task, message and worker that a send or a take names is there, and only once.
+    pub(crate) whole: bool,
+    by_id: FxHashMap<MessageId, usize>,
+}
+
+/// What a task does with a position in [`Graph::messages`].
+#[derive(Clone, Copy)]
+pub(crate) enum Op {
+    Send(usize),
+    Take(usize),
 }
 
 pub(crate) struct Task {
@@ -40,6 +52,10 @@ pub(crate) struct Task {
     pub(crate) after_on_worker: Option<usize>,
     /// The same actor's task before this one.
     pub(crate) after_on_actor: Option<usize>,
+    /// Positions in [`Graph::ops`].
+    pub(crate) ops: Range<usize>,
+    /// Whether it took a message that the trace lacks.
+    pub(crate) blind: bool,
     number: u32,
 }
 
@@ -50,10 +66,13 @@ pub(crate) struct Message {
     pub(crate) from: usize,
     pub(crate) to: Option<usize>,
     pub(crate) sent: u64,
+    /// When its worker took it in, unless it never left that worker or never came.
+    pub(crate) arrived: Option<u64>,
     /// When it reached its worker, which may be before a busy worker took it in.
     pub(crate) landed: Option<u64>,
     pub(crate) bytes: u64,
     pub(crate) via: Via,
+    pub(crate) priority: i64,
     /// Whether it went to another rank.
     pub(crate) remote: bool,
 }
@@ -75,12 +94,23 @@ impl Graph {
             .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
             .unwrap_or_default();
         let end = trace.tracks.iter().map(|track| track.ended).fold(last, u64::max);
-        let (tasks, messages, workers, takes) = Default::default();
+        let (tasks, messages, workers, ops, by_id) = Default::default();
         let all = |chore| trace.tracks.iter().flat_map(move |track| chores(track, chore));
         let chores = Chore::ALL.map(|chore| Stretches::union(all(chore).collect()));
         let any_chore = Stretches::union(chores.iter().flat_map(Stretches::iter).collect());
-        let mut graph =
-            Self { tasks, messages, workers, takes, begin, end, horizon: end, chores, any_chore };
+        let mut graph = Self {
+            tasks,
+            messages,
+            workers,
+            ops,
+            by_id,
+            whole: true,
+            begin,
+            end,
+            horizon: end,
+            chores,
+            any_chore,
+        };
         for (position, track) in trace.tracks.iter().enumerate() {
             graph.add_worker(position, track, trace.partial.contains(&track.worker));
         }
@@ -91,12 +121,16 @@ impl Graph {
     }
 
     /// The messages that `task` took.
-    pub(crate) fn taken(&self, task: usize) -> impl Iterator<Item = Option<&Message>> {
-        let takes = &self.takes[self.takes.partition_point(|take| take.0 < task)..];
-        takes
-            .iter()
-            .take_while(move |take| take.0 == task)
-            .map(|take| Some(&self.messages[take.1?]))
+    pub(crate) fn taken(&self, task: usize) -> impl Iterator<Item = &Message> {
+        self.ops[self.tasks[task].ops.clone()].iter().filter_map(|op| match *op {
+            Op::Take(message) => Some(&self.messages[message]),
+            Op::Send(_) => None,
+        })
+    }
+
+    /// A message's position.
+    pub(crate) fn find(&self, message: MessageId) -> Option<usize> {
+        self.by_id.get(&message).copied()
     }
 
     fn add_worker(&mut self, position: usize, track: &Track, partial: bool) {
@@ -116,6 +150,8 @@ impl Graph {
                         step,
                         after_on_worker: None,
                         after_on_actor: None,
+                        ops: 0..0,
+                        blind: false,
                         number: task,
                     });
                 }
@@ -164,39 +200,56 @@ impl Graph {
             let tracks = tracks.iter().enumerate();
             tracks.flat_map(|(at, track)| track.records.iter().map(move |record| (at, *record)))
         };
-        let mut by_id = FxHashMap::default();
         for (from, record) in records() {
-            if let Record::Send { task, at, number, to, via, bytes, .. } = record {
+            if let Record::Send { task, at, number, to, via, bytes, priority } = record {
                 let to = tracks.binary_search_by_key(&to, |track| track.worker).ok();
-                by_id
-                    .insert(MessageId { worker: tracks[from].worker, number }, self.messages.len());
+                let sender = tasks.get(&(from, task)).copied();
+                let id = MessageId { worker: tracks[from].worker, number };
+                let is_new = self.by_id.insert(id, self.messages.len()).is_none();
+                self.whole &= is_new && to.is_some() && sender.is_some();
                 self.messages.push(Message {
-                    sender: tasks.get(&(from, task)).copied(),
+                    sender,
                     from,
                     to,
                     sent: at,
+                    arrived: None,
                     landed: None,
                     bytes,
                     via,
+                    priority,
                     remote: to.map_or(bytes > 0, |to| tracks[to].rank != tracks[from].rank),
                 });
             }
         }
+        let (mut ops, mut sent) = (Vec::new(), 0);
         for (track, record) in records() {
             match record {
+                Record::Send { .. } => {
+                    ops.extend(self.messages[sent].sender.map(|task| (task, Op::Send(sent))));
+                    sent += 1;
+                }
                 Record::Arrive { at, message } => {
-                    if let Some(&message) = by_id.get(&message) {
-                        self.messages[message].landed = Some(at);
+                    if let Some(position) = self.find(message) {
+                        let message = &mut self.messages[position];
+                        (message.arrived, message.landed) = (Some(at), Some(at));
                     }
                 }
                 Record::Take { task, message } => {
-                    let message = by_id.get(&message).copied();
-                    self.takes.extend(tasks.get(&(track, task)).map(|&task| (task, message)));
+                    match (tasks.get(&(track, task)), self.find(message)) {
+                        (Some(&task), Some(message)) => ops.push((task, Op::Take(message))),
+                        (Some(&task), None) => (self.tasks[task].blind, self.whole) = (true, false),
+                        (None, _) => self.whole = false,
+                    }
                 }
                 _ => {}
             }
         }
-        self.takes.sort();
+        // The sort is stable, so a task's sends and takes stay in program order.
+        ops.sort_by_key(|&(task, _)| task);
+        for run in ops.chunk_by(|a, b| a.0 == b.0) {
+            self.tasks[run[0].0].ops = self.ops.len()..self.ops.len() + run.len();
+            self.ops.extend(run.iter().map(|&(_, op)| op));
+        }
     }
 
     /// Moves late arrivals back to when the messages most likely landed.

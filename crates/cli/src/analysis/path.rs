@@ -88,7 +88,7 @@ impl Path {
             seen[task] = true;
             path.back_to(graph, graph.tasks[task].begin, Spent::Compute, task);
             let Some(need) = last_need(graph, &endings, task, &seen) else { break };
-            let blind = graph.taken(task).any(|message| message.is_none());
+            let blind = graph.tasks[task].blind;
             path.back_to(
                 graph,
                 need.met,
@@ -178,10 +178,10 @@ fn last_need<'a>(
     // The trace holds neither a collective's waves nor the order that starts the steps.
     let unrecorded = match task.cause {
         Cause::Collective => latest(&endings.all).map(|need| Need { collective: true, ..need }),
-        Cause::Step if graph.taken(at).next().is_none() => latest(&endings.driver),
+        Cause::Step if !task.blind && graph.taken(at).next().is_none() => latest(&endings.driver),
         _ => None,
     };
-    let messages = graph.taken(at).flatten().map(|message| Need {
+    let messages = graph.taken(at).map(|message| Need {
         met: message.landed.unwrap_or(message.sent),
         task: message.sender,
         left: message.sent,

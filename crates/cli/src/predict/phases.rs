@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::script::{Kind, Move, Op, Script};
+use super::script::{Kind, Move, Script};
 use super::setting::Setting;
+use crate::analysis::Op;
 
 pub(super) struct Phases {
     /// The collective calls, in order.

@@ -9,8 +9,9 @@ use super::agenda::{Agenda, Event};
 use super::network::Network;
 use super::phases::{Moment, Phases, descent};
 use super::ready::Ready;
-use super::script::{BUNDLE_AGE, Kind, Op, Script};
+use super::script::{BUNDLE_AGE, Kind, Script};
 use super::setting::Setting;
+use crate::analysis::Op;
 
 /// A bundle of this many bytes leaves at once.
 const FULL_BUNDLE: u64 = 16 << 10;

@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
-use imbrex_trace::{Actor, Cause, Chore, MessageId, Record, Track, Via};
+use imbrex_trace::{Actor, Cause, Chore, Record, Track, Via};
 use rustc_hash::FxHashMap;
 
 use super::setting::Setting;
-use crate::analysis::{Stretches, chores};
+use crate::analysis::{Graph, Op, Stretches, chores};
+use crate::read::Trace;
 
 /// The limits of the `aggregate` policy: the largest message that it takes, how long a bundle
 /// stays open in nanoseconds, and how many messages go alone after a quiet time.
@@ -46,7 +47,6 @@ pub(super) struct Task {
     pub(super) next: Option<usize>,
     /// Whether it follows its actor's last task without giving way, if its inputs have come.
     pub(super) at_once: bool,
-    step: u64,
     /// Whether the worker was idle just before it.
     rested: bool,
 }
@@ -64,13 +64,6 @@ pub(super) enum Kind {
     Progress,
     Driver,
     Collective,
-}
-
-/// What a task does with a position in [`Script::messages`].
-#[derive(Clone, Copy)]
-pub(super) enum Op {
-    Send(usize),
-    Take(usize),
 }
 
 pub(super) struct Message {
@@ -99,28 +92,23 @@ pub(super) struct Move {
 
 impl Script {
     /// Gives `None` if records name tasks, messages or workers that are not there.
-    pub(super) fn new(tracks: &[Track], traced: Setting) -> Option<Self> {
-        let ranks = tracks.iter().map(|track| track.rank).collect();
-        let (tasks, messages, ops, moves) = Default::default();
+    pub(super) fn new(trace: &Trace, traced: Setting) -> Option<Self> {
+        let mut graph = Some(Graph::new(trace)).filter(|graph| graph.whole)?;
+        let ranks = trace.tracks.iter().map(|track| track.rank).collect();
+        let (ops, (tasks, messages, moves)) = (std::mem::take(&mut graph.ops), Default::default());
         let mut script =
             Self { traced, ranks, tasks, messages, ops, moves, actors: 0, least_flight: 0.0 };
-        let mut firsts = vec![0];
-        for (worker, track) in tracks.iter().enumerate() {
-            script.add_messages(worker, track)?;
-            firsts.push(script.messages.len());
-        }
-        let find = |MessageId { worker, number }| {
-            let message = firsts.get(worker as usize)? + number as usize;
-            (message < *firsts.get(worker as usize + 1)?).then_some(message)
-        };
+        script.add_messages(&graph)?;
         let (mut actors, mut flights) = (FxHashMap::default(), Flights::default());
-        for (worker, track) in tracks.iter().enumerate() {
-            script.add_tasks(worker, track, &mut actors, find)?;
-            script.time_flights(track, &mut flights, find)?;
+        for (worker, track) in trace.tracks.iter().enumerate() {
+            (track.worker as usize == worker).then_some(())?;
+            script.add_tasks(&graph, worker, track, &mut actors);
+            script.add_moves(track)?;
+            script.time_flights(&graph, track, &mut flights)?;
         }
         script.actors = actors.len();
         script.assign_flights(flights);
-        script.chain();
+        script.chain(&graph);
         Some(script)
     }
 
@@ -136,23 +124,19 @@ impl Script {
         })
     }
 
-    fn add_messages(&mut self, from: usize, track: &Track) -> Option<()> {
-        (track.worker as usize == from).then_some(())?;
-        let first = self.messages.len();
-        let mut bursts = FxHashMap::<u32, (u64, u32)>::default();
-        for record in &track.records {
-            let Record::Send { at: sent, number, to, via, bytes, priority, .. } = *record else {
-                continue;
-            };
-            (first + number as usize == self.messages.len()).then_some(())?;
-            let (to, rank) = (to as usize, *self.ranks.get(to as usize)?);
-            let in_burst = rank != track.rank && bytes <= SMALL && priority >= 0 && {
-                let (last, count) = bursts.entry(rank).or_default();
+    fn add_messages(&mut self, graph: &Graph) -> Option<()> {
+        let mut bursts = FxHashMap::<(usize, u32), (u64, u32)>::default();
+        for message in &graph.messages {
+            let (from, to, sent, arrived) =
+                (message.from, message.to?, message.sent, message.arrived);
+            let (via, bytes, priority) = (message.via, message.bytes, message.priority);
+            let in_burst = message.remote && bytes <= SMALL && priority >= 0 && {
+                let (last, count) = bursts.entry((from, self.ranks[to])).or_default();
                 *count = if sent.saturating_sub(*last) < BUNDLE_AGE { *count + 1 } else { 1 };
                 *last = sent;
                 *count > LONE
             };
-            let (arrived, flight) = (None, 0.0);
+            let flight = 0.0;
             let message =
                 Message { from, to, sent, arrived, via, bytes, priority, flight, in_burst };
             self.messages.push(message);
@@ -160,118 +144,96 @@ impl Script {
         Some(())
     }
 
+    fn add_moves(&mut self, track: &Track) -> Option<()> {
+        for record in &track.records {
+            if let Record::Move { at, to, bytes, .. } = *record {
+                let to_rank = *self.ranks.get(to as usize)?;
+                self.moves.push(Move { at, from_rank: track.rank, to_rank, bytes });
+            }
+        }
+        Some(())
+    }
+
+    /// Adds the next worker's tasks, at the positions that they have in `graph`.
     fn add_tasks(
         &mut self,
+        graph: &Graph,
         worker: usize,
         track: &Track,
         actors: &mut FxHashMap<Actor, u32>,
-        find: impl Fn(MessageId) -> Option<usize>,
-    ) -> Option<()> {
-        let (mut tasks, mut ops, mut idle) = (Vec::new(), Vec::new(), Vec::new());
-        for record in &track.records {
-            match *record {
-                Record::Task { task, begin, end, cause, name, actor, step } => {
-                    let name = track.names.get(name as usize).map(String::as_str);
-                    let kind = match (cause, actor) {
-                        (Cause::Relay, _) => Kind::Relay,
-                        (Cause::Driver, _) if name == Some("progress") => Kind::Progress,
-                        (Cause::Driver, _) => Kind::Driver,
-                        (Cause::Collective, _) => Kind::Collective,
-                        (Cause::Timer, _) => Kind::Timer,
-                        (_, None) => Kind::New,
-                        (Cause::Call, _) => Kind::Call,
-                        (Cause::Step, _) => Kind::Step,
-                    };
-                    let actor = actor.filter(|_| kind != Kind::Relay).map(|actor| {
-                        let unused = actors.len() as u32;
-                        *actors.entry(actor).or_insert(unused)
-                    });
-                    let (from, end, ops) = (begin, end.max(begin), 0..0);
-                    let (next, at_once, rested) = Default::default();
-                    tasks.push((
-                        task,
-                        Task {
-                            worker,
-                            kind,
-                            actor,
-                            from,
-                            begin,
-                            end,
-                            ops,
-                            next,
-                            at_once,
-                            step,
-                            rested,
-                        },
-                    ));
-                }
-                Record::Send { task, number, .. } => {
-                    ops.push((task, Op::Send(find(MessageId { worker: track.worker, number })?)));
-                }
-                Record::Take { task, message } => ops.push((task, Op::Take(find(message)?))),
-                Record::Idle { begin, end } => idle.push((begin, end)),
-                Record::Move { at, to, bytes, .. } => {
-                    let to_rank = *self.ranks.get(to as usize)?;
-                    self.moves.push(Move { at, from_rank: track.rank, to_rank, bytes });
-                }
-                _ => {}
-            }
-        }
-        // The sorts are stable, so a task's sends and takes stay in program order.
-        tasks.sort_by_key(|&(number, _)| number);
-        ops.sort_by_key(|&(task, _)| task);
+    ) {
+        let mut idle = Vec::from_iter(track.records.iter().filter_map(|record| match *record {
+            Record::Idle { begin, end } => Some((begin, end)),
+            _ => None,
+        }));
         // The collective call around a chore pays for it, so the next task must not.
         idle.extend(Chore::ALL.into_iter().flat_map(|chore| chores(track, chore)));
         idle.sort_unstable();
         let rearranging = Stretches::union(chores(track, Chore::Rearrange).collect());
-        let (mut ops, mut idle) = (ops.into_iter().peekable(), idle.into_iter().peekable());
-        let mut free_since = None;
-        for (number, mut task) in tasks {
-            let first = self.ops.len();
-            self.ops.extend(std::iter::from_fn(|| Some(ops.next_if(|op| op.0 == number)?.1)));
-            task.ops = first..self.ops.len();
-            // Building actors that come at a sync is a part of that chore, and is no set-up.
-            let in_chore = || rearranging.before(task.end).is_some_and(|(_, end)| task.end <= end);
-            if task.kind == Kind::New && task.ops.is_empty() && in_chore() {
-                continue;
+        let (mut idle, mut free_since) = (idle.into_iter().peekable(), None);
+        for task in graph.tasks[self.tasks.len()..].iter().take_while(|task| task.track == worker) {
+            let name = track.names.get(task.name as usize).map(String::as_str);
+            let mut kind = match (task.cause, task.actor) {
+                (Cause::Relay, _) => Kind::Relay,
+                (Cause::Driver, _) if name == Some("progress") => Kind::Progress,
+                (Cause::Driver, _) => Kind::Driver,
+                (Cause::Collective, _) => Kind::Collective,
+                (Cause::Timer, _) => Kind::Timer,
+                (_, None) => Kind::New,
+                (Cause::Call, _) => Kind::Call,
+                (Cause::Step, _) => Kind::Step,
+            };
+            let (mut begin, mut end) = (task.begin, task.end);
+            // Building actors that come at a sync is paid for with that chore, and is no set-up.
+            if kind == Kind::New
+                && let Some((opened, _)) = rearranging.before(end).filter(|chore| end <= chore.1)
+            {
+                (kind, begin, end) = (Kind::Relay, opened, opened);
             }
-            if task.kind != Kind::Relay {
-                let free = free_since.unwrap_or(task.begin);
-                let mut counted = free;
-                let mut overhead = task.begin.saturating_sub(free);
-                while let Some((begin, end)) = idle.next_if(|idle| idle.0 < task.begin) {
-                    let length = end.min(task.begin).saturating_sub(begin.max(counted));
-                    counted = counted.max(end);
-                    (overhead, task.rested) = (overhead.saturating_sub(length), true);
+            let (mut from, mut rested) = (begin, false);
+            if kind != Kind::Relay {
+                let free = free_since.unwrap_or(begin);
+                let (mut overhead, mut counted) = (begin.saturating_sub(free), free);
+                while let Some(rest) = idle.next_if(|rest| rest.0 < begin) {
+                    let length = rest.1.min(begin).saturating_sub(rest.0.max(counted));
+                    (overhead, rested) = (overhead.saturating_sub(length), true);
+                    counted = counted.max(rest.1);
                 }
-                // A task inside another has been paid for.
-                task.from = (task.begin - overhead).max(free).min(task.end);
-                if task.kind == Kind::Collective {
-                    task.from = task.begin;
+                if kind != Kind::Collective {
+                    // A task inside another has been paid for.
+                    from = (begin - overhead).max(free).min(end);
                 }
-                free_since = Some(free.max(task.end));
+                free_since = Some(free.max(end));
             }
-            self.tasks.push(task);
+            let actor = task.actor.filter(|_| kind != Kind::Relay).map(|actor| {
+                let unused = actors.len() as u32;
+                *actors.entry(actor).or_insert(unused)
+            });
+            let (ops, next, at_once) = (task.ops.clone(), None, false);
+            self.tasks.push(Task {
+                worker,
+                kind,
+                actor,
+                from,
+                begin,
+                end,
+                ops,
+                next,
+                at_once,
+                rested,
+            });
         }
-        ops.peek().is_none().then_some(())
     }
 
-    /// Notes arrivals, and how much longer than the traced link's own time each flight was.
-    fn time_flights(
-        &mut self,
-        track: &Track,
-        flights: &mut Flights,
-        find: impl Fn(MessageId) -> Option<usize>,
-    ) -> Option<()> {
+    /// Notes how much longer than the traced link's own time each flight was.
+    fn time_flights(&self, graph: &Graph, track: &Track, flights: &mut Flights) -> Option<()> {
         let (mut busy_until, mut idle_until) = (0, 0);
         for record in &track.records {
             match *record {
                 Record::Task { end, cause, .. } if cause != Cause::Relay => busy_until = end,
                 Record::Idle { end, .. } => idle_until = end,
                 Record::Arrive { at, message } => {
-                    let position = find(message)?;
-                    self.messages[position].arrived = Some(at);
-                    let message = &self.messages[position];
+                    let message = &self.messages[graph.find(message)?];
                     let link = &self.traced.link;
                     let [from, to] = [message.from, message.to].map(|w| link.node(self.ranks[w]));
                     let stated = if from == to {
@@ -323,31 +285,30 @@ impl Script {
     }
 
     /// Joins each actor's tasks and each driver's, and undoes the cuts that late inputs made.
-    fn chain(&mut self) {
-        let mut order: Vec<usize> = (0..self.tasks.len()).collect();
-        order.sort_by_key(|&task| self.tasks[task].begin);
-        // The latest task of each actor, and whether it was the poll that opens a step.
-        let mut latest = vec![None::<(usize, bool)>; self.actors + self.ranks.len()];
-        let mut holders = vec![None; self.ranks.len()];
-        for position in order {
+    fn chain(&mut self, graph: &Graph) {
+        // Whether each task is the poll that opens a step.
+        let mut opens = vec![false; self.tasks.len()];
+        // The latest of the driver's tasks on this worker, and of its or any actor's.
+        let (mut driver, mut holder) = (None, None);
+        for position in 0..self.tasks.len() {
             let task = &self.tasks[position];
-            let owner = match (task.actor, task.kind) {
-                (Some(actor), _) => actor as usize,
-                (_, Kind::Driver | Kind::Collective | Kind::Progress) => self.actors + task.worker,
+            let is_here = |&other: &usize| self.tasks[other].worker == task.worker;
+            let before = match (task.actor, task.kind) {
+                (Some(_), _) => graph.tasks[position].after_on_actor,
+                (_, Kind::Driver | Kind::Collective | Kind::Progress) => {
+                    driver.replace(position).filter(is_here)
+                }
                 _ => continue,
             };
-            let holder = holders[task.worker].replace(owner);
-            let mut opens = false;
-            if let Some((before, opened)) = latest[owner] {
-                let last = &self.tasks[before];
-                let goes_on = task.kind == Kind::Step && !opened && last.worker == task.worker;
-                let same_step = last.kind == Kind::Step && last.step == task.step;
-                let takes = self.taken(task).next().is_some();
-                opens = goes_on && !same_step && !takes && holder == Some(owner) && !task.rested;
-                self.tasks[position].at_once = opens || (goes_on && same_step && takes);
-                self.tasks[before].next = Some(position);
-            }
-            latest[owner] = Some((position, opens));
+            let held = holder.replace(position) == before;
+            let Some(before) = before else { continue };
+            let goes_on = task.kind == Kind::Step && is_here(&before) && !opens[before];
+            let same_step = self.tasks[before].kind == Kind::Step
+                && graph.tasks[before].step == graph.tasks[position].step;
+            let takes = self.taken(task).next().is_some();
+            opens[position] = goes_on && !same_step && !takes && held && !task.rested;
+            self.tasks[position].at_once = opens[position] || (goes_on && same_step && takes);
+            self.tasks[before].next = Some(position);
         }
     }
 }
