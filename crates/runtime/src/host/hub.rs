@@ -6,7 +6,7 @@
 
 use super::job::Job;
 use super::plane::{Plane, Request};
-use crate::worker::{Chore, Mail, Mailbox, Ports};
+use crate::worker::{Background, Mail, Mailbox, Ports};
 use crate::{Error, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
@@ -206,7 +206,7 @@ impl Ports for HubPorts {
         self.hub.guild.set_mode(mode);
     }
 
-    fn background(&self, chore: Chore) -> Result<()> {
+    fn background(&self, chore: Background) -> Result<()> {
         let (hub, position) = (self.hub.clone(), self.position as usize);
         let thread = thread::Builder::new().name("imbrex-chore".into()).spawn(move || {
             // A new thread inherits the one core of its worker.

@@ -13,7 +13,7 @@ use super::agenda::{Agenda, Event};
 use super::dice::{Dice, Purpose};
 use crate::Result;
 use crate::roster::WorkerId;
-use crate::worker::{Chore, Mail, Pair, Ports};
+use crate::worker::{Background, Mail, Pair, Ports};
 use imbrex_core::{Priority, Rank, Time};
 use imbrex_net::{Endpoint, Frame};
 use imbrex_team::Mode;
@@ -97,7 +97,7 @@ impl Ports for Rc<Desk> {
     fn set_mode(&self, _: Mode) {}
 
     /// The chore is done at once, and the worker hears of it a while later.
-    fn background(&self, chore: Chore) -> Result<()> {
+    fn background(&self, chore: Background) -> Result<()> {
         let at = Time(self.now.get().0 + self.dice.borrow_mut().delay());
         self.agenda.add(at, self.rank, Event::Mail(self.position, Mail::Errand(chore())));
         Ok(())

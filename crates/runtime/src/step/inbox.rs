@@ -173,6 +173,19 @@ impl Element {
         self.stepper().inbox.borrow().waits.iter().map(describe).collect()
     }
 
+    /// Has a trace forget the inbox's messages, whose spots another actor may get.
+    pub(crate) fn unpark_inbox(&self) {
+        let Some(stepper) = &self.stepper else { return };
+        self.site.host().trace_cause(|tracer| {
+            stepper
+                .inbox
+                .borrow()
+                .deposits
+                .iter()
+                .for_each(|(key, _)| _ = tracer.unpark(self.spot(key)));
+        });
+    }
+
     /// How many values lie unread.
     pub(crate) fn deposits(&self) -> usize {
         self.stepper.as_ref().map_or(0, |stepper| stepper.inbox.borrow().deposits.iter().count())

@@ -43,6 +43,7 @@ impl Element {
 
     /// Hands the actor and all that is kept about it to a new element at `site`.
     pub(super) fn rehouse(&self, site: Site) -> Rc<Self> {
+        self.unpark_inbox();
         let stepper = self.stepper.as_deref().map(|old| {
             let stepper = Box::<Stepper>::default();
             stepper.succeed(old);

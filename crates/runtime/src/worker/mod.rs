@@ -65,7 +65,7 @@ use std::time::Duration;
 pub(crate) type Pair = (Option<(ArrayId, Ordinal)>, (ArrayId, Ordinal));
 
 /// Work for another thread, which returns what its worker is to do next.
-pub(crate) type Chore = Box<dyn FnOnce() -> Errand + Send>;
+pub(crate) type Background = Box<dyn FnOnce() -> Errand + Send>;
 
 /// All that a worker can do to the world.
 pub(crate) trait Ports {
@@ -78,7 +78,7 @@ pub(crate) trait Ports {
     /// Changes how this rank's cores work together.
     fn set_mode(&self, mode: Mode);
     /// Has `chore` done while the worker goes on.
-    fn background(&self, chore: Chore) -> Result<()>;
+    fn background(&self, chore: Background) -> Result<()>;
     /// Makes `SIGTERM` a warning for the rest of the job.
     fn catch_termination(&self) {}
 

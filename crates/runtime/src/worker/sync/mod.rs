@@ -31,6 +31,7 @@ pub(super) use talk::{Subject, Word};
 use super::{Worker, foreign_handle};
 use crate::Result;
 use imbrex_core::wire::Parcel;
+use imbrex_trace::Chore;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
@@ -105,7 +106,7 @@ async fn take_part(worker: Rc<Worker>, session: Session) -> Result<()> {
     match session {
         Session::Rearrange { changes, balance } => {
             worker.trace_load();
-            let _span = worker.span("rearrange");
+            let _span = worker.span(Chore::Rearrange.label());
             if changes {
                 worker.make_changes().await?;
             }
@@ -116,11 +117,11 @@ async fn take_part(worker: Rc<Worker>, session: Session) -> Result<()> {
         }
         Session::Open(shelf) => worker.open_shelf(&shelf),
         Session::Save { shelf, keep, driver } => {
-            let _span = worker.span("checkpoint");
+            let _span = worker.span(Chore::Checkpoint.label());
             worker.save(shelf, keep, driver).await
         }
         Session::Restore(shelf) => {
-            let _span = worker.span("restore");
+            let _span = worker.span(Chore::Restore.label());
             worker.restore(&shelf).await
         }
     }

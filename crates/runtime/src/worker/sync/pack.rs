@@ -36,6 +36,7 @@ impl Element {
     /// Drops an actor that has moved or been removed.
     pub(super) fn depart(&self) -> Result<()> {
         self.site.host().stored.add(-(self.deposits() as i64));
+        self.unpark_inbox();
         let dropped = panics::catch(|| {
             self.clear();
             Ok(())
