@@ -65,6 +65,21 @@ impl Block {
         self.header().capacity
     }
 
+    /// Asks for huge pages under the first `len` bytes, which are about to be written. Faults on
+    /// small pages would take several times as long as the writing.
+    pub(super) fn prefer_huge_pages(&self, len: usize) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skipped = self.start().align_offset(HUGE_PAGE);
+        let whole = len.min(self.capacity()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if whole > 0 {
+            #[cfg(all(target_os = "linux", not(miri)))]
+            // SAFETY: the range lies within the block, and this advice changes no byte of it.
+            unsafe {
+                libc::madvise(self.start().add(skipped).cast(), whole, libc::MADV_HUGEPAGE);
+            }
+        }
+    }
+
     /// Acquire pairs with the release in `drop`: former owners have finished reading.
     #[inline]
     pub(super) fn is_sole(&self) -> bool {

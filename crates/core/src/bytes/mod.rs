@@ -80,6 +80,7 @@ impl Bytes {
         // Pooled sizes double by themselves; this keeps appending linear above them too.
         let slack = if extra == 0 { 0 } else { extra.max(self.len / 4) };
         let mut block = pool::take(self.len + slack);
+        block.prefer_huge_pages(self.len + extra);
         block.bytes_mut().expect("the block is new")[..self.len].copy_from_slice(self);
         if let Some(old) = self.block.replace(block) {
             pool::give(old);

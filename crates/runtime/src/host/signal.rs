@@ -30,6 +30,8 @@ impl<'scope> Listener<'scope> {
             let catching = Arc::<OnceLock<Reprieve>>::default();
             let reprieve = Arc::downgrade(&catching);
             let _ = hubs[0].job.catch_termination.set(Box::new(move || {
+                // Actions run in the order of registration, and this must look before `answer` sets it.
+                LazyLock::force(&FATAL);
                 if let Some(reprieve) =
                     reprieve.upgrade().filter(|_| catcher.add_signal(SIGTERM).is_ok())
                 {
@@ -58,7 +60,7 @@ impl Drop for Listener<'_> {
 /// Whether `SIGTERM` ends the process. A handler cannot be taken back, so once there has been one,
 /// this stands in for the default action.
 static FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let fatal = Arc::default();
+    let fatal = Arc::new(AtomicBool::new(true));
     let _ = signal_hook::flag::register_conditional_default(SIGTERM, Arc::clone(&fatal));
     fatal
 });
