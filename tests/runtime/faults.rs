@@ -1,6 +1,6 @@
 //! Faults of collectives and messaging that similar runtimes have had.
 //!
-//! The other numbered ones are in `failures`, `processes` and `machine`.
+//! The other numbered ones are in `failures`, `processes`, `machine` and `moving`.
 
 use crate::harness::{Host, Setup, run_locally};
 use crate::ports::swap_halos;

@@ -18,6 +18,7 @@ mod live;
 #[cfg(target_os = "linux")]
 mod machine;
 mod mistakes;
+mod moving;
 mod order;
 mod outside;
 mod pace;
@@ -38,6 +39,10 @@ const CASES: &[&[harness::Case]] = &[
     driver::CASES,
     faults::CASES,
     floods::CASES,
+    moving::checkpoints::CASES,
+    moving::faults::CASES,
+    moving::meshes::CASES,
+    moving::migration::CASES,
     order::CASES,
     outside::CASES,
     pace::CASES,

@@ -1,9 +1,11 @@
 //! Runs a case on every host, with a deadline.
 
+mod folder;
 pub(crate) mod os;
 mod program;
 mod setup;
 
+pub(crate) use folder::Folder;
 pub(crate) use program::Program;
 pub(crate) use setup::{Host, RANKS, Setup};
 

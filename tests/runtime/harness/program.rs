@@ -1,6 +1,6 @@
 //! Runs part of a test in processes of its own, by starting the test binary again on that test.
 
-use super::{DEADLINE, Host, Setup, eventually, os};
+use super::{DEADLINE, Host, Setup, eventually, folder, os};
 use imbrex::Result;
 use std::fmt;
 use std::fs::File;
@@ -109,7 +109,9 @@ impl Launch {
     pub(crate) fn run(self) -> Outcome {
         let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
         let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().unwrap());
-        let child = self.command().stdout(stdout).stderr(stderr).spawn();
+        let folders = folder::scratch();
+        let child =
+            self.command().env(folder::ROOT, folders.path()).stdout(stdout).stderr(stderr).spawn();
         let status = self.wait(&mut child.expect("mpirun and the test binary can be started"));
         let [stdout, stderr] = files.map(read);
         let setup = self.setup;

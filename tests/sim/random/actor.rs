@@ -13,8 +13,11 @@ use std::time::Duration;
 
 const INPUT: Port<Note, u64> = Port::new("input");
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Player {
-    job: Arc<Job>,
+    key: [u8; 8],
+    #[serde(skip)]
+    job: Option<Arc<Job>>,
     me: ActorId,
     /// How many shares it has given to each channel.
     given: Vec<usize>,
@@ -50,23 +53,33 @@ fn slot(task: &Task) -> u64 {
 
 impl Player {
     pub(super) fn kind(steps: bool) -> Kind<Self> {
-        let kind = kind::<Self>("player", 1).handles::<Note>().handles::<Answer>();
+        let kind = kind::<Self>("player", 1).portable().handles::<Note>().handles::<Answer>();
         let kind = kind.handles_each::<u64>().handles::<Reduced>().handles::<Cancelled>();
         if steps { kind.steps() } else { kind }
     }
 
+    fn job(&self) -> Arc<Job> {
+        self.job.clone().expect("`rebuild` runs before any task")
+    }
+
     fn finish(&mut self, id: TaskId, payload: Option<&Payload>, cx: &Cx<Self>) -> Result<()> {
-        let job = self.job.clone();
+        let job = self.job();
         job.ledger().finish(&job.script, id, self.me, cx.now())?;
         let task = &job.script.tasks[id];
         if payload.is_some_and(|payload| !task.load.matches(payload)) {
             return Err(fault(&job.script, id, "came with a damaged payload"));
         }
+        // The result of a reduction may come in an earlier run than it must.
+        let placed = job.script.runs[task.run].ranks.get(&self.me);
+        if task.from != Party::Runtime && placed.is_some_and(|&rank| rank != cx.rank()) {
+            return Err(fault(&job.script, id, format!("was done on rank {}", cx.rank())));
+        }
         task.acts.iter().try_for_each(|act| self.perform(act, cx))
     }
 
     fn perform(&mut self, act: &Act, cx: &Cx<Self>) -> Result<()> {
-        let (job, tasks) = (&*self.job, &self.job.script.tasks);
+        let job = self.job();
+        let tasks = &job.script.tasks;
         let at = |id: TaskId| cx.with_priority(tasks[id].priority);
         match *act {
             Act::Call(id) => at(id).call(job.addr(id), job.send(id..id + 1, None)),
@@ -101,17 +114,22 @@ impl Player {
                 );
             }
             Act::Contribute { channel } => self.contribute(channel, cx),
+            Act::Insert(actor) => cx.insert(job.addr_of(actor), job.init(actor)),
+            Act::Remove(actor) => cx.remove(job.addr_of(actor)),
         }
         Ok(())
     }
 
-    fn member(&self, group: usize) -> Result<usize> {
-        let found = self.job.script.layout.groups[group].members.binary_search(&self.me);
-        found.map_err(|_| Error::new(format!("it is no member of group {group}")))
+    /// This actor's task, among those of a group's members that begin with `first`.
+    fn task_among(&self, group: usize, first: TaskId) -> Result<TaskId> {
+        let script = &self.job().script;
+        let run = script.tasks.get(first).map_or(0, |task| task.run);
+        let place = script.layout.members(group, run).position(|actor| actor == self.me);
+        Ok(first + place.ok_or_else(|| Error::new(format!("it is no member of group {group}")))?)
     }
 
     fn contribute(&mut self, channel: usize, cx: &Cx<Self>) {
-        let (job, round) = (&self.job, self.given[channel]);
+        let (job, round) = (self.job(), self.given[channel]);
         self.given[channel] += 1;
         let plan = &job.script.channels[channel];
         let (share, wrap) =
@@ -121,8 +139,8 @@ impl Player {
             false => cx.contribute(job.reduction(channel), share),
         }
         if plan.audience == Audience::Handlers {
-            let member = self.member(plan.group).expect("only members contribute");
-            job.ledger().expect(plan.deliveries[round] + member, Duration::ZERO);
+            let task = self.task_among(plan.group, plan.deliveries[round]);
+            job.ledger().expect(task.expect("only members contribute"), Duration::ZERO);
             match plan.is_float {
                 true => cx.on_reduced(job.reduction(channel), move |sum: f64| wrap(sum.to_bits())),
                 false => cx.on_reduced(job.reduction(channel), wrap),
@@ -141,7 +159,17 @@ impl Actor for Player {
         if told.is_some_and(|told| told != me) {
             return Err(Error::new("it was built from another actor's `Init`"));
         }
-        Ok(Self { given: vec![0; job.script.channels.len()], job, me })
+        let (born, channels) = (job.script.layout.lives[me].start, job.script.channels.iter());
+        let given = channels.map(|plan| plan.before.get(born).copied().unwrap_or(0)).collect();
+        Ok(Self { key, job: Some(job), me, given })
+    }
+
+    fn rebuild(&mut self, site: &Site) -> Result<()> {
+        let job = self.job.insert(Job::find(self.key));
+        match job.script.layout.actors[self.me].1 == site.index() {
+            true => Ok(()),
+            false => Err(Error::new("it has the state of another actor")),
+        }
     }
 }
 
@@ -149,10 +177,10 @@ impl Handle<Note> for Player {
     type Reply = Answer;
 
     fn handle(&mut self, note: Note, cx: &Cx<Self>) -> Result<Answer> {
-        let id = note.task + note.group.map_or(Ok(0), |group| self.member(group))?;
+        let id = note.group.map_or(Ok(note.task), |group| self.task_among(group, note.task))?;
         self.finish(id, Some(&note.payload), cx)?;
-        let reply = self.job.script.tasks[id].reply;
-        Ok(Answer(id, reply.map(|reply| self.job.send(reply..reply + 1, None).payload)))
+        let reply = self.job().script.tasks[id].reply;
+        Ok(Answer(id, reply.map(|reply| self.job().send(reply..reply + 1, None).payload)))
     }
 }
 
@@ -160,8 +188,8 @@ impl Handle<Answer> for Player {
     type Reply = ();
 
     fn handle(&mut self, Answer(asked, payload): Answer, cx: &Cx<Self>) -> Result<()> {
-        let unasked = || fault(&self.job.script, asked, "was answered, though nobody asked");
-        let id = self.job.script.tasks[asked].reply.ok_or_else(unasked)?;
+        let unasked = || fault(&self.job().script, asked, "was answered, though nobody asked");
+        let id = self.job().script.tasks[asked].reply.ok_or_else(unasked)?;
         self.finish(id, payload.as_ref(), cx)
     }
 }
@@ -178,9 +206,9 @@ impl Handle<Reduced> for Player {
     type Reply = ();
 
     fn handle(&mut self, Reduced { channel, round, bits }: Reduced, cx: &Cx<Self>) -> Result<()> {
-        self.job.check_result(channel, round, bits)?;
-        let plan = &self.job.script.channels[channel];
-        self.finish(plan.deliveries[round] + self.member(plan.group)?, None, cx)
+        self.job().check_result(channel, round, bits)?;
+        let plan = &self.job().script.channels[channel];
+        self.finish(self.task_among(plan.group, plan.deliveries[round])?, None, cx)
     }
 }
 
@@ -194,9 +222,10 @@ impl Handle<Cancelled> for Player {
 
 impl Step for Player {
     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
-        let job = self.job.clone();
-        let (script, too_many) = (&job.script, || Error::new("it took a step too many"));
-        let plan = script.steps[self.me].get(cx.step() as usize).ok_or_else(too_many)?;
+        let job = self.job();
+        let (script, unplanned) = (&job.script, || Error::new("it has no such step"));
+        let mut plans = script.steps[self.me].iter();
+        let plan = plans.find(|plan| plan.number as u64 == cx.step()).ok_or_else(unplanned)?;
         job.ledger().begin_step(script, plan.task)?;
         plan.opening.iter().try_for_each(|act| self.perform(act, cx))?;
         if let Some(delay) = plan.sleep {

@@ -11,6 +11,7 @@ struct Cascade<'a> {
     script: &'a mut Script,
     dice: &'a mut Dice,
     run: usize,
+    everyone: Vec<ActorId>,
     /// Tasks that have no acts yet.
     open: Vec<TaskId>,
     /// Of 16 acts, how many are broadcasts, and how many are timers.
@@ -21,17 +22,17 @@ struct Cascade<'a> {
 pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
     for run in 0..script.runs.len() {
         let (broadcasts, timers) = (dice.pick(&[0, 1, 3, 5]), dice.pick(&[0, 0, 1, 2]));
-        let open = script.runs[run].hosts.clone();
-        Cascade { script, dice, run, open, broadcasts, timers }.grow();
+        let (everyone, open) = (script.layout.everyone(run), script.runs[run].hosts.clone());
+        Cascade { script, dice, run, everyone, open, broadcasts, timers }.grow();
     }
 }
 
 impl Cascade<'_> {
     fn grow(&mut self) {
-        let wide = self.script.layout.is_wide();
-        let budget = if wide { 1200 } else { self.dice.pick(&[10, 50, 100, 160]) };
-        let end = self.script.tasks.len() + budget;
-        for rank in 0..self.script.layout.drivers() {
+        let wide = self.script.layout.machine(self.run).is_wide();
+        let budget = if wide { 1200 } else { self.dice.pick(&[10, 60, 120, 200]) };
+        let end = self.script.tasks.len() + budget / self.script.runs.len();
+        for rank in 0..self.script.layout.drivers(self.run) {
             let before = self.burst(Party::Driver(rank), 3);
             let after = match self.dice.one_in(3) {
                 true => self.burst(Party::Driver(rank), 3),
@@ -63,7 +64,11 @@ impl Cascade<'_> {
     }
 
     fn anyone(&mut self) -> ActorId {
-        self.dice.below(self.script.layout.actors.len())
+        self.dice.pick(&self.everyone)
+    }
+
+    fn members(&self, group: usize) -> Vec<ActorId> {
+        self.script.layout.members(group, self.run).collect()
     }
 
     fn tasks(
@@ -117,7 +122,7 @@ impl Cascade<'_> {
     }
 
     fn broadcast(&mut self, from: Party, group: usize, priority: Priority) -> Act {
-        let members = self.script.layout.groups[group].members.clone();
+        let members = self.members(group);
         let load = self.script.load(self.dice, members.len());
         let gathers = matches!(from, Party::Driver(_)) && self.dice.one_in(3);
         Act::Broadcast { group, tasks: self.tasks(from, &members, priority, load), gathers }
@@ -125,7 +130,7 @@ impl Cascade<'_> {
 
     /// Small calls to every rank, so that some are relayed, and then calls that may take any way.
     fn spray(&mut self, from: Party) -> Vec<Act> {
-        let everyone = self.script.layout.groups[0].members.clone();
+        let everyone = self.members(0);
         let priority = self.dice.pick(&[Priority::NORMAL, Priority::NORMAL, Priority(3)]);
         let tasks = self.tasks(from, &everyone, priority, Load::default());
         let mut acts: Vec<_> = tasks.map(Act::Call).collect();
@@ -154,7 +159,7 @@ impl Cascade<'_> {
                 delay => Act::Timer { task: self.task(from, to, priority), delay },
             },
             13 => {
-                let members = &layout.groups[array].members;
+                let members = &self.members(array);
                 let few = [to, self.dice.pick(members), self.dice.pick(members)];
                 let to: Vec<_> =
                     (0..1 + self.dice.below(12)).map(|_| self.dice.pick(&few)).collect();

@@ -1,14 +1,22 @@
 //! The driver that follows a script, and what it shares with its actors.
 
 use super::actor::{Note, Player};
+use super::layout::ActorId;
 use super::ledger::{Ledger, fault};
+use super::pauses::Pause;
 use super::payload::Load;
 use super::script::{Act, Run, Script, TaskId};
-use imbrex::{Addr, Array, Builder, Error, Op, Priority, Reduce, Result, Runtime, Subset, Sum};
+use imbrex::{
+    Actor, Addr, Array, Builder, Error, Op, Priority, Reduce, Result, Runtime, Subset, Sum,
+};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use tempfile::TempDir;
+
+const PROBLEM: &str = "a random program";
 
 /// An `Init` is serialised, so it carries a key to this. Keys have one length, or the tests that
 /// ran before would change the sizes of messages.
@@ -20,24 +28,33 @@ pub(super) struct Job {
     pub(super) script: Script,
     ledger: Mutex<Ledger>,
     handles: OnceLock<Handles>,
+    folder: OnceLock<TempDir>,
 }
 
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Handles {
     pub(super) arrays: Vec<Array<Player>>,
     pub(super) groups: Vec<Subset<Player>>,
 }
 
 /// Returns the tasks in the order in which they were done.
-pub(super) fn run(builder: Builder, script: Script) -> Result<Vec<TaskId>> {
+pub(super) fn run(
+    script: Script,
+    seed: u64,
+    adjust: impl Fn(Builder) -> Builder,
+) -> Result<Vec<TaskId>> {
     let key = KEYS.fetch_add(1, Ordering::Relaxed).to_le_bytes();
-    let builder = builder.register(Player::kind(!script.steps.is_empty()));
-    let ledger = Mutex::new(Ledger::new(&script));
-    let job = Arc::new(Job { key, script, ledger, handles: OnceLock::new() });
+    let (ledger, (handles, folder)) = (Mutex::new(Ledger::new(&script)), Default::default());
+    let job = Arc::new(Job { key, script, ledger, handles, folder });
     JOBS.lock().unwrap().insert(key, job.clone());
-    let outcome = match job.script.layout.spmd {
-        true => builder.spmd(|rt| job.drive(rt)).map(drop),
-        false => builder.drive(|rt| job.drive(rt)).map(drop),
-    };
+    let outcome = job.script.layout.jobs.iter().try_for_each(|(runs, machine)| {
+        let kind = Player::kind(!job.script.steps.is_empty());
+        let builder = adjust(machine.builder(seed)).register(kind);
+        match job.script.layout.spmd {
+            true => builder.spmd(|rt| job.drive(runs.clone(), rt)).map(drop),
+            false => builder.drive(|rt| job.drive(runs.clone(), rt)).map(drop),
+        }
+    });
     JOBS.lock().unwrap().remove(&key);
     outcome.map(|()| std::mem::take(&mut job.ledger().history))
 }
@@ -57,8 +74,22 @@ impl Job {
 
     /// Where a task is done.
     pub(super) fn addr(&self, task: TaskId) -> Addr<Player> {
-        let (array, index) = self.script.layout.actors[self.script.tasks[task].to];
+        self.addr_of(self.script.tasks[task].to)
+    }
+
+    pub(super) fn addr_of(&self, actor: ActorId) -> Addr<Player> {
+        let (array, index) = self.script.layout.actors[actor];
         self.handles().arrays[array].at(index)
+    }
+
+    pub(super) fn init(&self, actor: ActorId) -> <Player as Actor>::Init {
+        (self.key, self.script.layout.actors[actor].0, Some(actor))
+    }
+
+    /// In memory if there is such a place, since checkpoints wait for the disk.
+    fn folder(&self) -> &TempDir {
+        let make = || tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        self.folder.get_or_init(make)
     }
 
     pub(super) fn priority(&self, tasks: &Range<TaskId>) -> Priority {
@@ -117,26 +148,87 @@ impl Job {
         Ok(Handles { arrays, groups })
     }
 
-    fn drive(&self, rt: &Runtime) -> Result<()> {
-        let handles = self.spawn(rt)?;
-        self.handles.get_or_init(|| handles);
-        for (number, run) in self.script.runs.iter().enumerate() {
-            let part = &run.parts[rt.rank()];
-            part.before_start.iter().try_for_each(|act| self.perform(act, rt))?;
-            self.ledger().start(rt.rank(), number);
+    fn begin(&self, first_run: usize, rt: &Runtime) -> Result<()> {
+        if first_run == 0 {
+            let handles = self.spawn(rt)?;
+            self.handles.get_or_init(|| handles);
+            let lives = &self.script.layout.lives;
+            let removes = (0..lives.len()).filter(|&actor| lives[actor].start > 0).collect();
+            return self.rearrange(&Pause { removes, ..Pause::default() }, rt);
+        }
+        let restored = rt.restore::<(usize, Handles)>(self.folder(), PROBLEM)?;
+        match restored.map(|restored| restored.state) {
+            Some((run, handles)) if run == first_run && handles == *self.handles() => Ok(()),
+            _ => Err(Error::new(format!("the driver's state before run {first_run} is lost"))),
+        }
+    }
+
+    fn drive(&self, runs: Range<usize>, rt: &Runtime) -> Result<()> {
+        self.begin(runs.start, rt)?;
+        let saves = self.script.runs[runs.clone()].iter().any(|run| run.pause.saves);
+        let saves = saves.then(|| rt.checkpoints(self.folder(), PROBLEM)).transpose()?;
+        for number in runs {
+            let run = &self.script.runs[number];
+            self.take_run(number, rt)?;
+            self.rearrange(&run.pause, rt)?;
+            if let Some(saves) = saves.as_ref().filter(|_| run.pause.saves) {
+                saves.save(&(number + 1, self.handles()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_run(&self, number: usize, rt: &Runtime) -> Result<()> {
+        let run = &self.script.runs[number];
+        let (part, starts) = (&run.parts[rt.rank()], run.limit.is_none());
+        part.before_start.iter().try_for_each(|act| self.perform(act, rt))?;
+        self.ledger().start(rt.rank(), number);
+        if starts {
             rt.start()?;
-            part.after_start.iter().try_for_each(|act| self.perform(act, rt))?;
-            if run.reads_early {
-                self.read_results(run, rt)?;
+        }
+        part.after_start.iter().try_for_each(|act| self.perform(act, rt))?;
+        if starts && run.reads_early {
+            self.read_results(run, rt)?;
+        }
+        let flow = run.limit.map_or_else(|| rt.run(), |step| rt.run_to(step))?;
+        // Nothing has run since `run` returned, so no straggler can have landed.
+        self.ledger().end_run(&self.script, number)?;
+        if flow != run.flow {
+            return Err(Error::new(format!("run {number} ended with {flow:?}")));
+        }
+        if starts && run.reads_early { Ok(()) } else { self.read_results(run, rt) }
+    }
+
+    /// Under `spmd`, each driver names some of the actors.
+    fn rearrange(&self, pause: &Pause, rt: &Runtime) -> Result<()> {
+        let layout = &self.script.layout;
+        let drivers = if layout.spmd { rt.ranks() } else { 1 };
+        let index = |actor: ActorId| layout.actors[actor].1;
+        let arrays = || self.handles().arrays.iter().copied().zip(&layout.arrays);
+        let own = |all: &[ActorId], among: &Range<ActorId>| {
+            let named = all.iter().copied().filter(|actor| among.contains(actor));
+            let own = named.clone().filter(|actor| actor % drivers == rt.rank());
+            (named.count() > 0).then(|| own.collect::<Vec<_>>().into_iter())
+        };
+        for (array, placed) in arrays() {
+            if let Some(actors) = own(&pause.removes, &placed.actors) {
+                rt.remove(array, actors.map(index))?;
             }
-            let flow = rt.run()?;
-            // Nothing has run since `run` returned, so no straggler can have landed.
-            self.ledger().end_run(&self.script, number)?;
-            if flow != run.flow {
-                return Err(Error::new(format!("run {number} ended with {flow:?}")));
+            if let Some(actors) = own(&pause.inserts, &placed.actors) {
+                let items = actors.map(|actor| (index(actor), self.init(actor)));
+                match pause.inserts_on {
+                    Some(rank) => rt.insert_on(rank, array, items)?,
+                    None => rt.insert(array, items)?,
+                }
             }
-            if !run.reads_early {
-                self.read_results(run, rt)?;
+        }
+        if pause.balances {
+            rt.balance()?;
+        }
+        let movers: Vec<_> = pause.moves.keys().copied().collect();
+        for (array, placed) in arrays() {
+            if let Some(actors) = own(&movers, &placed.actors) {
+                rt.migrate(array, actors.map(|actor| (index(actor), pause.moves[&actor])))?;
             }
         }
         Ok(())

@@ -6,9 +6,10 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `layout` | ranks, workers, link, faults, arrays and subsets |
+//! | `machine` | ranks, workers, link, faults and balancer |
+//! | `layout` | restarts on other machines, arrays, subsets, and when each actor exists |
 //! | `script` | tasks, and the acts that cause them |
-//! | `calls`, `steps`, `reductions` | the model: each adds one protocol's share to a script |
+//! | `calls`, `steps`, `pauses`, `reductions` | the model: each adds one protocol's share to a script |
 //! | `actor`, `driver` | the program that follows a script |
 //! | `ledger` | each task once, in order, and before its run ends |
 //!
@@ -23,6 +24,8 @@ mod dice;
 mod driver;
 mod layout;
 mod ledger;
+mod machine;
+mod pauses;
 mod payload;
 mod reductions;
 mod script;
@@ -47,10 +50,7 @@ fn seeds() -> Range<u64> {
 }
 
 fn check(seed: u64) -> imbrex::Result<()> {
-    let run = || {
-        let script = Script::draw(seed);
-        driver::run(script.layout.builder(seed), script).map(drop)
-    };
+    let run = || driver::run(Script::draw(seed), seed, |builder| builder).map(drop);
     panic::catch_unwind(run).unwrap_or_else(|_| Err(imbrex::Error::new("a panic, shown above")))
 }
 
@@ -97,16 +97,16 @@ fn random_programs_agree_with_the_model() {
 pub(crate) fn run_program(
     program: u64,
     seed: u64,
-    adjust: impl FnOnce(imbrex::Builder) -> imbrex::Builder,
+    adjust: impl Fn(imbrex::Builder) -> imbrex::Builder,
 ) -> Vec<usize> {
-    let script = Script::draw(program);
-    driver::run(adjust(script.layout.builder(seed)), script).unwrap()
+    driver::run(Script::draw(program), seed, adjust).unwrap()
 }
 
-/// The first seeds whose programs are busy on a few ranks, and run under `spmd` or not.
+/// The first seeds whose programs are one busy job on a few ranks, and run under `spmd` or not.
 pub(crate) fn busy_programs(spmd: bool) -> impl Iterator<Item = u64> {
     (0..).filter(move |&seed| {
         let Script { layout, tasks, .. } = Script::draw(seed);
-        layout.spmd == spmd && (3..20).contains(&layout.ranks) && tasks.len() > 100
+        let is_busy = (3..20).contains(&layout.machine(0).ranks) && tasks.len() > 100;
+        is_busy && layout.spmd == spmd && layout.jobs.len() == 1
     })
 }

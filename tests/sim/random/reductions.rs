@@ -1,7 +1,8 @@
 //! The model of reductions.
 //!
 //! A share depends only on its actor and its round. So a script may contribute from handlers that
-//! run in any order, and the results are still known.
+//! run in any order, and the results are still known. It may also give a share early, or read a
+//! result late, so that rounds lie half contributed or unread between runs.
 
 use super::dice::Dice;
 use super::layout::ActorId;
@@ -25,6 +26,8 @@ pub(super) struct Channel {
     pub(super) is_float: bool,
     salt: u64,
     pub(super) results: Vec<u64>,
+    /// By run, the rounds before it, which a new actor has no part in.
+    pub(super) before: Vec<usize>,
     /// For `Handlers`: by round, the task of the first member. The others' follow it.
     pub(super) deliveries: Vec<TaskId>,
 }
@@ -76,50 +79,69 @@ pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
     for _ in 0..dice.below(4) {
         let (group, is_float) = (dice.below(script.layout.groups.len()), !dice.one_in(3));
         let audiences = [Audience::Drivers, Audience::Handlers, Audience::Steps];
-        let audience = dice.pick(&audiences[..if script.steps.is_empty() { 2 } else { 3 }]);
+        let changes = script.layout.arrays[script.layout.groups[group].array].changes;
+        let in_lockstep = !script.steps.is_empty() && !changes;
+        let audience = dice.pick(&audiences[..if in_lockstep { 3 } else { 2 }]);
         let key = |channel: &Channel| (channel.group, channel.audience, channel.is_float);
         if script.channels.iter().any(|known| key(known) == (group, audience, is_float)) {
             continue;
         }
-        let (salt, results, deliveries) = (dice.word(), Vec::new(), Vec::new());
-        script.channels.push(Channel { group, audience, is_float, salt, results, deliveries });
+        let (salt, (results, before, deliveries)) = (dice.word(), Default::default());
+        let plan = Channel { group, audience, is_float, salt, results, before, deliveries };
+        script.channels.push(plan);
         let (channel, members) =
             (script.channels.len() - 1, script.layout.groups[group].members.clone());
         match audience {
             Audience::Steps => in_steps(script, dice, channel, &members),
-            _ => anywhere(script, dice, channel, &members),
+            _ => anywhere(script, dice, channel, changes),
         }
     }
 }
 
-/// Each share is given by some handler or step of the round's run.
-fn anywhere(script: &mut Script, dice: &mut Dice, channel: usize, members: &[ActorId]) {
-    for run in 0..script.runs.len() {
-        let mut hosts = vec![Vec::new(); script.layout.actors.len()];
-        script.runs[run].hosts.iter().for_each(|&task| hosts[script.tasks[task].to].push(task));
-        for _ in 0..dice.below(4) {
-            let round = script.channels[channel].add_round(members);
-            for &actor in members {
-                if hosts[actor].is_empty() {
-                    let task = script.add(Party::Driver(0), actor, run);
-                    script.runs[run].parts[0].before_start.push(Act::Call(task));
-                    hosts[actor].push(task);
+/// Each share is given by some handler or step, of the round's run or an earlier one.
+fn anywhere(script: &mut Script, dice: &mut Dice, channel: usize, changes: bool) {
+    let Channel { group, audience, .. } = script.channels[channel];
+    let runs = script.runs.len();
+    // A group with no members has no results to read.
+    let lasts = script.layout.members(group, runs - 1).next().is_some();
+    let mut hosts = vec![vec![Vec::new(); script.layout.actors.len()]; runs];
+    let (mut earliest, mut read) = (0, 0);
+    for run in 0..runs {
+        let members: Vec<_> = script.layout.members(group, run).collect();
+        let plan = &mut script.channels[channel];
+        plan.before.push(plan.results.len());
+        for &task in &script.runs[run].hosts {
+            hosts[run][script.tasks[task].to].push(task);
+        }
+        for _ in 0..dice.below(if runs > 2 { 3 } else { 4 }) {
+            let round = script.channels[channel].add_round(&members);
+            for &actor in &members {
+                let given = earliest + dice.below(run + 1 - earliest);
+                let hosts = &mut hosts[given][actor];
+                if hosts.is_empty() {
+                    let task = script.add(Party::Driver(0), actor, given);
+                    script.runs[given].parts[0].before_start.push(Act::Call(task));
+                    hosts.push(task);
                 }
-                script.tasks[dice.pick(&hosts[actor])].acts.push(Act::Contribute { channel });
+                script.tasks[dice.pick(hosts)].acts.push(Act::Contribute { channel });
             }
-            if script.channels[channel].audience == Audience::Drivers {
-                script.runs[run].results.push((channel, round));
+            if audience == Audience::Drivers {
+                read = read.max(run + usize::from(lasts && dice.one_in(3))).min(runs - 1);
+                script.runs[read].results.push((channel, round));
             } else {
                 script.channels[channel].deliveries.push(script.tasks.len());
-                for &actor in members {
+                for &actor in &members {
                     script.add(Party::Runtime, actor, run);
                 }
             }
         }
+        if changes || audience == Audience::Handlers && !script.runs[run].pause.is_lenient() {
+            earliest = run + 1;
+        }
     }
 }
 
-/// The members give a share in the same step, and each reads the result then or later.
+/// The members have given a share by the same step, and each reads the result then or later.
 fn in_steps(script: &mut Script, dice: &mut Dice, channel: usize, members: &[ActorId]) {
     let common = members.iter().map(|&actor| script.steps[actor].len()).min().unwrap_or(0);
     let mut last_read = vec![Some(0); members.len()];
@@ -132,7 +154,8 @@ fn in_steps(script: &mut Script, dice: &mut Dice, channel: usize, members: &[Act
         let complete = moments.max().unwrap_or_default();
         for (&actor, last) in members.iter().zip(&mut last_read) {
             let steps = &mut script.steps[actor];
-            steps[step].opening.push(Act::Contribute { channel });
+            let given = step.saturating_sub(dice.pick(&[0, 0, 0, 1, 2]));
+            steps[given].opening.push(Act::Contribute { channel });
             // Results are read oldest first, so one that ends too early to read a round reads no more.
             *last = last.zip(reader(steps, complete, dice)).map(|(last, next)| last.max(next));
             if let Some(read) = *last {

@@ -3,10 +3,12 @@
 use super::calls;
 use super::dice::Dice;
 use super::layout::{ActorId, Layout};
+use super::pauses::{self, Pause};
 use super::payload::Load;
 use super::reductions::{self, Channel};
 use super::steps::{self, StepPlan};
 use imbrex::{Flow, Priority};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -66,6 +68,8 @@ pub(super) enum Act {
     Contribute {
         channel: usize,
     },
+    Insert(ActorId),
+    Remove(ActorId),
 }
 
 /// What one driver does for one run.
@@ -83,7 +87,12 @@ pub(super) struct Run {
     pub(super) results: Vec<(usize, usize)>,
     /// Whether the drivers read those before they wait for quiescence.
     pub(super) reads_early: bool,
+    /// The step that `run_to` is given, unless the actors pause by themselves.
+    pub(super) limit: Option<u64>,
     pub(super) flow: Flow,
+    /// The ranks of the actors that the drivers have just placed.
+    pub(super) ranks: BTreeMap<ActorId, usize>,
+    pub(super) pause: Pause,
 }
 
 pub(super) struct Script {
@@ -102,15 +111,17 @@ impl Script {
     pub(super) fn draw(seed: u64) -> Self {
         let dice = &mut Dice(Dice(seed).word());
         let layout = Layout::draw(dice);
-        let runs = if layout.is_wide() { 1 } else { dice.pick(&[1, 1, 1, 1, 2, 3]) };
-        let run = |_| Run {
-            parts: (0..layout.drivers()).map(|_| Part::default()).collect(),
+        let run = |number| Run {
+            parts: (0..layout.drivers(number)).map(|_| Part::default()).collect(),
             hosts: Vec::new(),
             results: Vec::new(),
             reads_early: dice.one_in(2),
+            limit: None,
             flow: Flow::Done,
+            ranks: BTreeMap::new(),
+            pause: Pause::default(),
         };
-        let runs = (0..runs).map(run).collect();
+        let runs = (0..layout.runs).map(run).collect();
         let all = [0, 0, 0, -1, -5, 3, 9, Priority::BACKGROUND.0].map(Priority);
         let priorities = (0..dice.pick(&[1, 2, 3, 6])).map(|_| dice.pick(&all)).collect();
         let room = if dice.one_in(30) { 10 << 20 } else { 300_000 };
@@ -118,6 +129,7 @@ impl Script {
         let mut script = Self { layout, tasks, runs, steps, channels, priorities, room };
         steps::draw(&mut script, dice);
         calls::draw(&mut script, dice);
+        pauses::draw(&mut script, dice);
         reductions::draw(&mut script, dice);
         script
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 pub(super) struct StepPlan {
     /// Done when the step ends. Its acts are what the step does after waiting.
     pub(super) task: TaskId,
+    pub(super) number: usize,
     pub(super) moment: (usize, usize),
     /// What the step does before it waits.
     pub(super) opening: Vec<Act>,
@@ -30,6 +31,9 @@ pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
     // Actors are held back only from a lead of 24 steps.
     let most = if actors <= 8 && dice.one_in(3) { 70 } else { (100 / actors).clamp(1, 6) };
     let lengths: Vec<_> = script.runs.iter().map(|_| 1 + dice.below(most)).collect();
+    for (number, run) in script.runs.iter_mut().enumerate() {
+        run.limit = dice.one_in(3).then(|| lengths[..=number].iter().sum::<usize>() as u64);
+    }
     for actor in 0..actors {
         let steps = time_loop(script, dice, actor, &lengths);
         script.steps.push(steps);
@@ -53,28 +57,31 @@ fn time_loop(
     actor: usize,
     lengths: &[usize],
 ) -> Vec<StepPlan> {
-    let total = lengths.iter().sum();
-    let last = if dice.one_in(6) { dice.below(total) } else { total - 1 };
+    let (life, total) = (script.layout.lives[actor].clone(), lengths.iter().sum::<usize>());
+    let first: usize = lengths[..life.start].iter().sum();
+    // A new actor starts at its array's highest step, which is known if one actor keeps going.
+    let array = &script.layout.arrays[script.layout.actors[actor].0];
+    let leads = array.changes && array.actors.start == actor;
+    let last = if !leads && dice.one_in(6) { first + dice.below(total - first) } else { total - 1 };
     let lag = if dice.one_in(4) { dice.below(total) } else { 0 };
     let sleepiness = dice.pick(&[0, 0, 1, 6]);
     let mut steps = Vec::new();
-    for (run, &length) in lengths.iter().enumerate() {
-        for left in (0..length).rev() {
-            let task = script.add(Party::Runtime, actor, run);
+    for run in life {
+        for left in (0..lengths[run]).rev() {
+            let (task, number) = (script.add(Party::Runtime, actor, run), first + steps.len());
             script.runs[run].hosts.push(task);
             let flow = match left {
-                _ if steps.len() == last && (last + 1 < total || !dice.one_in(8)) => Flow::Done,
-                0 => Flow::Sync,
+                _ if number == last && (last + 1 < total || !dice.one_in(8)) => Flow::Done,
+                0 if script.runs[run].limit.is_none() || dice.one_in(4) => Flow::Sync,
                 _ => Flow::Continue,
             };
             let sleep = (dice.below(12) < sleepiness).then(|| dice.delay());
-            let (moment, (opening, inputs, results)) =
-                ((run, steps.len() + lag), Default::default());
-            steps.push(StepPlan { task, moment, opening, sleep, inputs, results, flow });
+            let (moment, (opening, inputs, results)) = ((run, number + lag), Default::default());
+            steps.push(StepPlan { task, number, moment, opening, sleep, inputs, results, flow });
             match flow {
                 Flow::Done => return steps,
-                Flow::Sync => script.runs[run].flow = Flow::Sync,
-                Flow::Continue => {}
+                _ if left == 0 => script.runs[run].flow = Flow::Sync,
+                _ => {}
             }
         }
     }
@@ -89,14 +96,15 @@ pub(super) fn reader(steps: &[StepPlan], moment: (usize, usize), dice: &mut Dice
 
 /// Sends a few inputs to one slot, where their order is promised.
 fn connect(script: &mut Script, dice: &mut Dice, (from, sent): (usize, usize), to: usize) {
-    let Some(step) = reader(&script.steps[to], script.steps[from][sent].moment, dice) else {
-        return;
-    };
+    let moment = script.steps[from][sent].moment;
+    let exists = script.layout.lives[to].contains(&moment.0);
+    let Some(step) = reader(&script.steps[to], moment, dice).filter(|_| exists) else { return };
+    let number = script.steps[to][step].number;
     let (run, priority) = (script.steps[to][step].moment.0, script.priority(dice));
     for _ in 0..dice.pick(&[1, 1, 1, 3]) {
         let (task, load) = (script.add(Party::Actor(from), to, run), script.load(dice, 1));
         (script.tasks[task].priority, script.tasks[task].load) = (priority, load);
-        script.steps[from][sent].opening.push(Act::Input { task, step });
+        script.steps[from][sent].opening.push(Act::Input { task, step: number });
         script.steps[to][step].inputs.push(task);
     }
 }
