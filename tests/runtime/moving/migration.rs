@@ -45,7 +45,7 @@ fn rotate_moves_all_that_may_move_and_handles_stay_valid(job: &Setup) -> Result<
         builder.register(kind::<Settler<1>>("free", 1).steps().handles::<()>().portable());
     drive(job, builder, |rt| {
         let (workers, dealt) = (rt.workers(), || Shape::line(7).round_robin());
-        let homes = |turns| (0..7).map(move |key| (key + turns) % workers);
+        let homes = |turns: usize| (0..7).map(move |key| (key + turns) % workers);
         let (ring, pinned) =
             (rt.ring("ring", dealt(), 2)?, rt.ring("pinned", dealt().pinned(), 2)?);
         let rooted = rt.spawn::<Settler<0>>("rooted", dealt(), Flow::Sync)?;
