@@ -46,6 +46,15 @@ fn drive(
     builder: Builder,
     driver: impl Fn(&Driver) -> Result<()> + Sync,
 ) -> Result<()> {
+    // One copy of the runtime's generic entry points serves all tests, which compiles faster.
+    drive_any(job, builder, &driver)
+}
+
+fn drive_any(
+    job: &Setup,
+    builder: Builder,
+    driver: &(dyn Fn(&Driver) -> Result<()> + Sync),
+) -> Result<()> {
     match (job.ranks + job.workers).is_multiple_of(2) {
         true => builder.spmd(|&rt| driver(&Driver { rt, drivers: rt.ranks() })).map(drop),
         false => builder.drive(|&rt| driver(&Driver { rt, drivers: 1 })).map(drop),

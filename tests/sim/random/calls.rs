@@ -30,7 +30,7 @@ pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
 impl Cascade<'_> {
     fn grow(&mut self) {
         let wide = self.script.layout.machine(self.run).is_wide();
-        let budget = if wide { 1200 } else { self.dice.pick(&[10, 60, 120, 200]) };
+        let budget = if wide { 1200 } else { self.dice.pick(&[10, 50, 100, 160]) };
         let end = self.script.tasks.len() + budget / self.script.runs.len();
         for rank in 0..self.script.layout.drivers(self.run) {
             let before = self.burst(Party::Driver(rank), 3);

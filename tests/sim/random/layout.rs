@@ -39,8 +39,8 @@ pub(super) struct Group {
 
 impl Layout {
     pub(super) fn draw(dice: &mut Dice) -> Self {
-        let wide = dice.one_in(50);
-        let runs = dice.pick(if wide { &[1, 2] } else { &[1, 1, 2, 2, 3, 4] });
+        let wide = dice.one_in(80);
+        let runs = dice.pick(if wide { &[1, 1, 2] } else { &[1, 1, 1, 2, 2, 2, 3, 3] });
         let mut jobs = vec![(0..runs, Machine::draw(dice, wide))];
         let spmd = jobs[0].1.ranks <= 6 && dice.one_in(12);
         for run in 1..runs {

@@ -31,7 +31,7 @@ mod reductions;
 mod script;
 mod steps;
 
-use script::Script;
+use script::{Act, Script};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, mpsc};
@@ -91,6 +91,51 @@ fn random_programs_agree_with_the_model() {
             }
         }
     }
+}
+
+/// Whether a share is given by the end of `run` to a round that another member has yet to join.
+fn has_open_round(script: &Script, run: usize) -> bool {
+    script.channels.iter().enumerate().any(|(number, plan)| {
+        let is_share =
+            |act: &&Act| matches!(act, Act::Contribute { channel } if *channel == number);
+        let mut given = vec![0; script.layout.actors.len()];
+        for task in script.tasks.iter().filter(|task| task.run <= run) {
+            given[task.to] += task.acts.iter().filter(is_share).count();
+        }
+        let lifelong = script
+            .layout
+            .members(plan.group, run)
+            .filter(|&actor| script.layout.lives[actor].start == 0);
+        lifelong.map(|actor| given[actor]).collect::<BTreeSet<_>>().len() > 1
+    })
+}
+
+/// Whether input sent by the end of `run` is for a later one.
+fn has_waiting_input(script: &Script, run: usize) -> bool {
+    let past = script.steps.iter().flatten().filter(|step| step.moment.0 <= run);
+    let mut acts = past.flat_map(|step| &step.opening);
+    acts.any(|act| matches!(*act, Act::Input { task, .. } if script.tasks[task].run > run))
+}
+
+#[test]
+fn programs_move_and_restart_in_the_middle_of_things() {
+    let mut met = BTreeSet::new();
+    for script in (0..300).map(Script::draw) {
+        for (number, run) in script.runs.iter().enumerate() {
+            let restarts = script.layout.jobs.iter().any(|(runs, _)| runs.start == number + 1);
+            let events = [("move", !run.pause.moves.is_empty()), ("restart", restarts)];
+            let states = [
+                ("open round", has_open_round(&script, number)),
+                ("waiting input", has_waiting_input(&script, number)),
+                ("run_to", run.limit.is_some()),
+                ("new actor", script.layout.lives.iter().any(|life| life.start == number + 1)),
+            ];
+            for (event, _) in events.into_iter().filter(|event| event.1) {
+                met.extend(states.iter().filter(|state| state.1).map(|state| (event, state.0)));
+            }
+        }
+    }
+    assert_eq!(met.len(), 8, "{met:?}");
 }
 
 /// Runs the program of the seed `program`, on its own machine, with the delays of `seed`.

@@ -29,7 +29,8 @@ pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
     }
     let actors = script.layout.actors.len();
     // Actors are held back only from a lead of 24 steps.
-    let most = if actors <= 8 && dice.one_in(3) { 70 } else { (100 / actors).clamp(1, 6) };
+    let usual = (100 / actors / script.runs.len()).clamp(1, 5);
+    let most = if actors <= 8 && dice.one_in(3 * script.runs.len()) { 70 } else { usual };
     let lengths: Vec<_> = script.runs.iter().map(|_| 1 + dice.below(most)).collect();
     for (number, run) in script.runs.iter_mut().enumerate() {
         run.limit = dice.one_in(3).then(|| lengths[..=number].iter().sum::<usize>() as u64);
