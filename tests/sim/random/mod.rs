@@ -6,9 +6,10 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `layout` | ranks, workers, link, faults, arrays and subsets |
+//! | `machine` | ranks, workers, link, faults and balancer |
+//! | `layout` | restarts on other machines, arrays, subsets, and when each actor exists |
 //! | `script` | tasks, and the acts that cause them |
-//! | `calls`, `steps`, `reductions` | the model: each adds one protocol's share to a script |
+//! | `calls`, `steps`, `pauses`, `reductions` | the model: each adds one protocol's share to a script |
 //! | `actor`, `driver` | the program that follows a script |
 //! | `ledger` | each task once, in order, and before its run ends |
 //!
@@ -23,12 +24,14 @@ mod dice;
 mod driver;
 mod layout;
 mod ledger;
+mod machine;
+mod pauses;
 mod payload;
 mod reductions;
 mod script;
 mod steps;
 
-use script::Script;
+use script::{Act, Script};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, mpsc};
@@ -47,10 +50,7 @@ fn seeds() -> Range<u64> {
 }
 
 fn check(seed: u64) -> imbrex::Result<()> {
-    let run = || {
-        let script = Script::draw(seed);
-        driver::run(script.layout.builder(seed), script).map(drop)
-    };
+    let run = || driver::run(Script::draw(seed), seed, |builder| builder).map(drop);
     panic::catch_unwind(run).unwrap_or_else(|_| Err(imbrex::Error::new("a panic, shown above")))
 }
 
@@ -93,20 +93,65 @@ fn random_programs_agree_with_the_model() {
     }
 }
 
+/// Whether a share is given by the end of `run` to a round that another member has yet to join.
+fn has_open_round(script: &Script, run: usize) -> bool {
+    script.channels.iter().enumerate().any(|(number, plan)| {
+        let is_share =
+            |act: &&Act| matches!(act, Act::Contribute { channel } if *channel == number);
+        let mut given = vec![0; script.layout.actors.len()];
+        for task in script.tasks.iter().filter(|task| task.run <= run) {
+            given[task.to] += task.acts.iter().filter(is_share).count();
+        }
+        let lifelong = script
+            .layout
+            .members(plan.group, run)
+            .filter(|&actor| script.layout.lives[actor].start == 0);
+        lifelong.map(|actor| given[actor]).collect::<BTreeSet<_>>().len() > 1
+    })
+}
+
+/// Whether input sent by the end of `run` is for a later one.
+fn has_waiting_input(script: &Script, run: usize) -> bool {
+    let past = script.steps.iter().flatten().filter(|step| step.moment.0 <= run);
+    let mut acts = past.flat_map(|step| &step.opening);
+    acts.any(|act| matches!(*act, Act::Input { task, .. } if script.tasks[task].run > run))
+}
+
+#[test]
+fn programs_move_and_restart_in_the_middle_of_things() {
+    let mut met = BTreeSet::new();
+    for script in (0..300).map(Script::draw) {
+        for (number, run) in script.runs.iter().enumerate() {
+            let restarts = script.layout.jobs.iter().any(|(runs, _)| runs.start == number + 1);
+            let events = [("move", !run.pause.moves.is_empty()), ("restart", restarts)];
+            let states = [
+                ("open round", has_open_round(&script, number)),
+                ("waiting input", has_waiting_input(&script, number)),
+                ("run_to", run.limit.is_some()),
+                ("new actor", script.layout.lives.iter().any(|life| life.start == number + 1)),
+            ];
+            for (event, _) in events.into_iter().filter(|event| event.1) {
+                met.extend(states.iter().filter(|state| state.1).map(|state| (event, state.0)));
+            }
+        }
+    }
+    assert_eq!(met.len(), 8, "{met:?}");
+}
+
 /// Runs the program of the seed `program`, on its own machine, with the delays of `seed`.
 pub(crate) fn run_program(
     program: u64,
     seed: u64,
-    adjust: impl FnOnce(imbrex::Builder) -> imbrex::Builder,
+    adjust: impl Fn(imbrex::Builder) -> imbrex::Builder,
 ) -> Vec<usize> {
-    let script = Script::draw(program);
-    driver::run(adjust(script.layout.builder(seed)), script).unwrap()
+    driver::run(Script::draw(program), seed, adjust).unwrap()
 }
 
-/// The first seeds whose programs are busy on a few ranks, and run under `spmd` or not.
+/// The first seeds whose programs are one busy job on a few ranks, and run under `spmd` or not.
 pub(crate) fn busy_programs(spmd: bool) -> impl Iterator<Item = u64> {
     (0..).filter(move |&seed| {
         let Script { layout, tasks, .. } = Script::draw(seed);
-        layout.spmd == spmd && (3..20).contains(&layout.ranks) && tasks.len() > 100
+        let is_busy = (3..20).contains(&layout.machine(0).ranks) && tasks.len() > 100;
+        is_busy && layout.spmd == spmd && layout.jobs.len() == 1
     })
 }
