@@ -27,6 +27,8 @@ pub(crate) struct Times {
     pub(crate) first_step: f64,
     /// The same for all steps up to the commit, together.
     pub(crate) all_steps: f64,
+    /// `save` and `first_step` together, when the copies go to fresh memory: at the first checkpoint.
+    pub(crate) cold: f64,
     pub(crate) restore: f64,
 }
 
@@ -80,16 +82,18 @@ fn committed(folder: &Path) -> Result<usize> {
     Ok(paths.filter(|path| path.is_dir() && path.extension().is_none()).count())
 }
 
-/// Saves twice, at rest and then while stepping, and has another job restore the second.
+/// Saves at rest and then twice while stepping, and has another job restore the last.
 pub(crate) fn measure<C: Cells>(size: Size, folder: &Path) -> Result<Times> {
     let (times, saved) = drive::<C, _>(size, |rt| {
         let slabs = rt.spawn::<Slab<C>>("slabs", Shape::line(size.slabs), size)?;
-        let saves = rt.checkpoints(folder, PROBLEM)?;
+        let saves = rt.checkpoints(folder, PROBLEM)?.keep(usize::MAX);
         let step = || timed(|| rt.run());
         step()?;
         let commit = timed(|| saves.save(&slabs).and_then(|()| saves.wait()))?;
 
         let usual = (0..7).map(|_| step()).collect::<Result<Samples>>()?.median();
+        let cold = timed(|| saves.save(&slabs))? + step()? - usual;
+        saves.wait()?;
         let (saved, before) = (rt.gather(slabs, Checksum)?, committed(folder)?);
         let began = Instant::now();
         let save = timed(|| saves.save(&slabs))?;
@@ -101,7 +105,10 @@ pub(crate) fn measure<C: Cells>(size: Size, folder: &Path) -> Result<Times> {
         saves.wait()?;
         let commit_while_stepping = began.elapsed().as_secs_f64();
         let restore = f64::NAN;
-        Ok((Times { commit, commit_while_stepping, save, first_step, all_steps, restore }, saved))
+        Ok((
+            Times { commit, commit_while_stepping, save, first_step, all_steps, cold, restore },
+            saved,
+        ))
     })?;
     drive::<C, _>(size, |rt| {
         let began = Instant::now();

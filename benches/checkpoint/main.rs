@@ -30,7 +30,7 @@ const ALL: &[(&str, (&str, Measure, bool))] = &[
 struct Flags {
     #[command(flatten)]
     plan: Plan,
-    /// The size of the state, in MiB; the disk needs room for twice that
+    /// The size of the state, in MiB; the disk needs room for three times that
     #[arg(long, default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
     mib: u32,
     /// A folder on the disk to measure; the files go in a new folder within it
@@ -110,6 +110,7 @@ fn compare(
     for copy in [touched, fresh] {
         row("stall, in `save` and the next step", time, &first, copy, Target::None);
     }
+    row("the same, at the first checkpoint", time, &ours(|t| t.cold), fresh, Target::None);
     row("stall, in `save` alone", time, &ours(|t| t.save), touched, Target::None);
     row("restore", time, &ours(|t| t.restore), ("read", &plain(|t| t.read)), Target::None);
 }

@@ -9,7 +9,7 @@ mod time;
 pub mod wire;
 
 pub use buf::Buf;
-pub use bytes::Bytes;
+pub use bytes::{Allowance, Bytes};
 pub use priority::Priority;
 pub use time::Time;
 

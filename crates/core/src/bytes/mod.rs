@@ -5,6 +5,7 @@ mod pool;
 
 pub(crate) use block::ALIGN;
 use block::Block;
+pub use pool::Allowance;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;

@@ -4,6 +4,7 @@
 
 use super::block::Block;
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 const SMALLEST: u32 = 6;
@@ -21,6 +22,33 @@ thread_local! {
 }
 /// The large blocks, and the sum of their sizes.
 static SHARED: Mutex<(Lists, usize)> = Mutex::new(([const { Vec::new() }; _], 0));
+
+/// The most that the large blocks may add up to.
+static ALLOWED: AtomicUsize = AtomicUsize::new(SHARED_BYTES);
+
+/// While it lasts, the pool keeps more large buffers for reuse.
+pub struct Allowance(usize);
+
+impl Allowance {
+    /// Room for buffers that hold `bytes` in all.
+    pub fn new(bytes: usize) -> Self {
+        // A block is up to twice as large as what it holds, though the rest is never touched.
+        ALLOWED.fetch_add(2 * bytes, Ordering::Relaxed);
+        Self(2 * bytes)
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        let allowed = ALLOWED.fetch_sub(self.0, Ordering::Relaxed) - self.0;
+        let (lists, bytes) = &mut *SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        while *bytes > allowed
+            && let Some(block) = lists.iter_mut().rev().find_map(Vec::pop)
+        {
+            *bytes -= block.capacity();
+        }
+    }
+}
 
 /// A block of at least `len` bytes, with whatever it held before.
 #[inline]
@@ -65,7 +93,7 @@ pub(super) fn give(block: Block) {
 
 fn give_shared(block: Block, class: u32) {
     let (lists, bytes) = &mut *SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    if *bytes + block.capacity() <= SHARED_BYTES {
+    if *bytes + block.capacity() <= ALLOWED.load(Ordering::Relaxed) {
         *bytes += block.capacity();
         lists[class as usize].push(block);
     }

@@ -10,7 +10,7 @@ use crate::worker::Worker;
 use crate::worker::waves::Tally;
 
 /// A load is even if the busiest worker is within this share of the mean.
-const EVEN: f64 = 0.05;
+const EVEN: f64 = 0.04;
 /// A plan must save this share of the busiest worker's time.
 const WORTHWHILE: f64 = 0.02;
 /// Seconds of work below which a measurement is too short to discard.

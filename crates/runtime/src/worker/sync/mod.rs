@@ -30,6 +30,7 @@ pub(super) use talk::{Subject, Word};
 
 use super::{Worker, foreign_handle};
 use crate::Result;
+use imbrex_core::Allowance;
 use imbrex_core::wire::Parcel;
 use imbrex_trace::Chore;
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,8 @@ pub(super) struct Syncs {
     /// The step and the driver's state that a restore found, until the driver takes them.
     restored: Cell<Option<(u64, Parcel)>>,
 
+    /// Keeps the memory of the last checkpoint's copies for the next, since fresh pages are slow.
+    spare: Cell<Option<Allowance>>,
     // At the root only.
     judge: RefCell<judge::Judge>,
     writing: RefCell<Option<save::Writing>>,
@@ -83,6 +86,7 @@ impl Syncs {
         self.running.take();
         self.heard.take();
         self.requests.take();
+        self.spare.take();
     }
 }
 

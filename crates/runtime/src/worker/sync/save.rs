@@ -11,8 +11,8 @@ use crate::worker::reduction::Ledger;
 use crate::worker::{Shard, Worker};
 use crate::{Error, Result};
 use imbrex_checkpoint::{Fault, Folder, Manifest, Receipt};
-use imbrex_core::Rank;
 use imbrex_core::wire::Parcel;
+use imbrex_core::{Allowance, Rank};
 use std::collections::BTreeMap;
 
 /// The checkpoint that has been taken and is not yet committed.
@@ -90,6 +90,7 @@ impl Worker {
         for sibling in self.siblings.clone().skip(1) {
             records.extend(self.hear::<Vec<Parcel>>(sibling, Subject::Direct).await?);
         }
+        self.syncs.spare.set(Some(Allowance::new(records.iter().map(Parcel::size).sum())));
         let rank = self.rank;
         self.in_background(
             move || folder.write_part(number, rank, records),
