@@ -6,3 +6,6 @@ pub use imbrex_runtime::{
     Product, Reduce, Restored, Result, Runtime, Seeds, Sender, Shape, Shared, Site, Slot, Span,
     Step, Subset, Sum, Team, Timer, WorkerLoad, kind,
 };
+#[cfg(feature = "stream")]
+#[doc(inline)]
+pub use imbrex_stream as stream;

@@ -5,6 +5,7 @@ use crate::host::{self, Program};
 use crate::registry::{KindEntry, Registry};
 use crate::settings::{BALANCE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
+use std::any::Any;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ pub struct Builder {
     kinds: Vec<KindEntry>,
     given: Vec<(&'static str, OsString)>,
     balancing: Balancing,
+    pub(crate) provided: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Builder {
@@ -128,7 +130,7 @@ impl Builder {
     fn program(self) -> Result<Program> {
         let defaults = Settings { balancing: self.balancing, ..Settings::default() };
         let settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
-        Ok(Program { settings, registry: Registry::new(self.kinds)? })
+        Ok(Program { settings, registry: Registry::new(self.kinds, self.provided)? })
     }
 
     /// Runs the job, with `driver` as its one main program, on this thread of rank 0.

@@ -38,7 +38,8 @@ pub(crate) fn run_driver<T>(
     let (runtime, worker) = (Runtime { engine, priority: Priority::NORMAL }, engine.worker());
     let rank = |error: Error| error.within(format_args!("the driver on rank {}", worker.rank));
     worker.begin_stretch(Cause::Driver, "driver");
-    let value = panics::catch(|| driver(&runtime));
+    let settled = |value| worker.debt.get().map_or(Ok(value), |debt| Err(Error::new(debt)));
+    let value = panics::catch(|| driver(&runtime)).and_then(settled);
     // A checkpoint matters most if the driver has failed.
     let committed = runtime.await_commit();
     let value = value.map_err(|error| if worker.charter.spmd { rank(error) } else { error })?;
@@ -368,7 +369,8 @@ impl<'a> Runtime<'a> {
     }
 
     /// Begins a collective call that needs every actor to be paused.
-    pub(crate) fn between_runs(&self, call: &str) -> Result<()> {
+    #[doc(hidden)]
+    pub fn between_runs(&self, call: &str) -> Result<()> {
         if self.engine.started().get() {
             return Err(Error::new(format!(
                 "{call} needs the actors to be paused, but they have been started; call it after `run`"
@@ -381,7 +383,8 @@ impl<'a> Runtime<'a> {
     }
 
     /// Waits for quiescence, and for the changes that have been asked for.
-    pub(crate) fn sync(&self, call: &str) -> Result<()> {
+    #[doc(hidden)]
+    pub fn sync(&self, call: &str) -> Result<()> {
         self.collective(call.into(), Goal::Settle(Settle::Quiescence))
     }
 

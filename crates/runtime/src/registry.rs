@@ -10,7 +10,7 @@ use imbrex_core::wire::{Parcel, WireError};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
@@ -170,11 +170,18 @@ impl KindEntry {
     }
 }
 
-/// Every kind, in order of name, so that the order of registration does not matter.
-pub(crate) struct Registry(Vec<Arc<KindEntry>>);
+pub(crate) struct Registry {
+    /// In order of name, so that the order of registration does not matter.
+    kinds: Vec<Arc<KindEntry>>,
+    /// What other crates have given the builder; see `seam`.
+    pub(crate) provided: Vec<Arc<dyn Any + Send + Sync>>,
+}
 
 impl Registry {
-    pub(crate) fn new(mut kinds: Vec<KindEntry>) -> Result<Self> {
+    pub(crate) fn new(
+        mut kinds: Vec<KindEntry>,
+        provided: Vec<Arc<dyn Any + Send + Sync>>,
+    ) -> Result<Self> {
         kinds.sort_by_key(|kind| kind.name);
         for (i, kind) in kinds.iter().enumerate() {
             let twin = |other: &&KindEntry| other.name == kind.name || other.actor == kind.actor;
@@ -185,11 +192,11 @@ impl Registry {
                 )));
             }
         }
-        Ok(Self(kinds.into_iter().map(Arc::new).collect()))
+        Ok(Self { kinds: kinds.into_iter().map(Arc::new).collect(), provided })
     }
 
     pub(crate) fn id<A: Actor>(&self) -> Result<u32> {
-        let id = self.0.iter().position(|kind| kind.actor == TypeId::of::<A>());
+        let id = self.kinds.iter().position(|kind| kind.actor == TypeId::of::<A>());
         id.map(|id| id as u32).ok_or_else(|| {
             let actor = type_name::<A>();
             Error::new(format!(
@@ -200,17 +207,17 @@ impl Registry {
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Arc<KindEntry>> {
-        self.0.iter().find(|kind| kind.name == name)
+        self.kinds.iter().find(|kind| kind.name == name)
     }
 
     pub(crate) fn get(&self, id: u32) -> &Arc<KindEntry> {
-        &self.0[id as usize]
+        &self.kinds[id as usize]
     }
 
     /// Differs between ranks that would misread each other's messages.
     #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
     pub(crate) fn fingerprint(&self) -> u64 {
-        let kinds = self.0.iter().map(|kind| {
+        let kinds = self.kinds.iter().map(|kind| {
             let routes: Vec<_> = kind.routes.iter().map(|route| route.letter).collect();
             (kind.name, kind.version, kind.actor, kind.steps.is_some(), routes)
         });

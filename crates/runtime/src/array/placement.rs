@@ -16,6 +16,8 @@ pub(crate) enum Placement {
     /// What the user gave, until `Shape::resolved` turns it into `Workers`.
     Ranks(Arc<[u32]>),
     Workers(Arc<[WorkerId]>),
+    /// Element `w` is on worker `w`.
+    PerWorker,
 }
 
 impl Shape {
@@ -25,8 +27,24 @@ impl Shape {
         shape
     }
 
-    pub(crate) fn is_per_rank(&self) -> bool {
-        matches!(self.placement, Placement::PerRank)
+    pub(crate) fn per_worker(roster: &Roster) -> Self {
+        let mut shape = Self::line(roster.workers() as usize).pinned();
+        shape.placement = Placement::PerWorker;
+        shape
+    }
+
+    /// Whether its actors belong to the job's ranks or workers, and not to the problem.
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self.placement, Placement::PerRank | Placement::PerWorker)
+    }
+
+    /// The same shape, but that a service has the actors of this job.
+    pub(crate) fn in_job(&self, roster: &Roster) -> Self {
+        match self.placement {
+            Placement::PerRank => Self::per_rank(roster),
+            Placement::PerWorker => Self::per_worker(roster),
+            _ => self.clone(),
+        }
     }
 
     /// The same indices, in a placement that names no rank or worker.
@@ -70,6 +88,7 @@ impl Shape {
             }
             Placement::RoundRobin => ordinal % roster.workers(),
             Placement::PerRank => roster.leader(ordinal),
+            Placement::PerWorker => ordinal,
             Placement::Ranks(table) => roster.leader(table[ordinal as usize]),
             Placement::Workers(table) => table[ordinal as usize],
         }
@@ -86,6 +105,7 @@ impl Shape {
             Placement::Block => (block_start(worker)..block_start(worker + 1)).collect(),
             Placement::RoundRobin => (worker..len).step_by(workers as usize).collect(),
             Placement::PerRank => [roster.find(worker).0].into_iter().filter(here).collect(),
+            Placement::PerWorker => vec![worker],
             Placement::Ranks(_) | Placement::Workers(_) => (0..len).filter(here).collect(),
         }
     }

@@ -115,7 +115,7 @@ impl Worker {
         inits: impl Iterator<Item = (Ordinal, Parcel)>,
     ) -> Result<usize> {
         let (kind, mut inits) = (self.charter.registry.get(kind).clone(), inits.peekable());
-        let service = inits.peek().filter(|_| shape.is_per_rank()).map(|(_, init)| init.clone());
+        let service = inits.peek().filter(|_| shape.is_service()).map(|(_, init)| init.clone());
         let shard = self.add_shard(name, kind, shape.clone(), service)?;
         let mut elements = Vec::with_capacity(inits.size_hint().0);
         for (ordinal, init) in inits {

@@ -132,6 +132,10 @@ impl Worker {
                 } else {
                     let mut lacks = element.lacks();
                     if lacks.is_empty() {
+                        let explained = self.explanations.borrow();
+                        lacks.extend(explained.last().map(|what| (what.clone(), String::new())));
+                    }
+                    if lacks.is_empty() {
                         let (what, fix) = match self.outside.get() {
                             0 => (
                                 "a future from outside imbrex",

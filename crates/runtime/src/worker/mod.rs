@@ -205,7 +205,7 @@ pub(crate) struct Worker {
     watched: bool,
     shuffled: bool,
     /// The actor whose code is running, if the worker is watched.
-    running: Cell<Option<(ArrayId, Ordinal)>>,
+    pub(crate) running: Cell<Option<(ArrayId, Ordinal)>>,
     /// When this worker last passed on a request for the job's state.
     asked_for_state: Cell<Option<Time>>,
 
@@ -216,6 +216,9 @@ pub(crate) struct Worker {
     pub(crate) stored: Count,
     /// Things outside the runtime that may yet make work here.
     pub(crate) outside: Count,
+    /// What steps here wait for that the runtime cannot see, and what the driver must yet do; see `seam`.
+    pub(crate) explanations: RefCell<Vec<String>>,
+    pub(crate) debt: Cell<Option<&'static str>>,
     /// An error from a call that could not return one.
     noted: Cell<Option<Error>>,
     /// Whether the job is ending, so that no more of the actors' code may run.
@@ -274,6 +277,8 @@ impl Worker {
             received: Count::near_limit(),
             stored: Count::default(),
             outside: Count::default(),
+            explanations: RefCell::default(),
+            debt: Cell::new(None),
             noted: Cell::new(None),
             ending: Cell::new(false),
             stopped: Cell::new(false),

@@ -44,7 +44,7 @@ impl Request {
 impl Worker {
     pub(crate) fn request(&self, array: ArrayId, index: Index, change: Change) -> Result<()> {
         let shard = self.shard(array)?;
-        if shard.shape.is_per_rank() {
+        if shard.shape.is_service() {
             return Err(Error::new(format!(
                 "\"{}\" is a service, which has one actor on each rank; spawn an array to add, \
                  remove or move actors",

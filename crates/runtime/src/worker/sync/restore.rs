@@ -10,7 +10,7 @@ use crate::names::ANY_TYPE;
 use crate::registry::KindEntry;
 use crate::shared::SharedValue;
 use crate::worker::{Shard, Worker, foreign_handle};
-use crate::{Error, Result, Shape};
+use crate::{Error, Result};
 use imbrex_checkpoint::{Fault, Folder, Manifest, Receipt};
 use imbrex_core::wire::Parcel;
 use std::rc::Rc;
@@ -169,11 +169,7 @@ impl Worker {
         let (mut residents, mut expected) = (Vec::new(), 0);
         let ledger = head.ledger.of_any_build();
         for (array, kind) in head.arrays.iter().zip(kinds) {
-            let shape = if array.service.is_some() {
-                Shape::per_rank(&self.roster)
-            } else {
-                array.shape.clone()
-            };
+            let shape = array.shape.in_job(&self.roster);
             let ordinals = shape.residents(self.id, &self.roster);
             let shard = self.add_shard(&array.name, kind, shape, array.service.clone())?;
             let mut elements = Vec::with_capacity(ordinals.len());

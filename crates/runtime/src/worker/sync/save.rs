@@ -105,7 +105,7 @@ impl Worker {
         for shard in self.shards.borrow().iter() {
             let elements = shard.elements();
             self.refuse_callbacks("save a checkpoint", elements.iter())?;
-            if shard.shape.is_per_rank() {
+            if shard.shape.is_service() {
                 continue;
             }
             for element in elements.iter() {
@@ -124,7 +124,7 @@ impl Worker {
     fn head(&self, ledger: Ledger, driver: Parcel) -> Result<Head> {
         let stored = |shard: &Shard| {
             let (name, kind, steps) = (shard.name.clone(), &shard.kind, shard.kind.steps.is_some());
-            if shard.shape.is_per_rank() {
+            if shard.shape.is_service() {
                 let doing = format!("save a checkpoint of the service \"{name}\"");
                 ledger.refuse_open_rounds(shard.id, &doing)?;
                 if steps {
