@@ -41,6 +41,8 @@ pub(crate) struct Stepper {
     pub(crate) ahead: Cell<bool>,
     /// Whether it is paused without having asked to be; see `worker::pause`.
     pub(crate) cut_short: Cell<bool>,
+    /// Whether its steps compute for long before they first wait; see `Worker::run_step`.
+    pub(crate) opens_slowly: Cell<bool>,
     future: Cell<Option<StepLoop>>,
     waker: RefCell<Option<Waker>>,
     pub(super) inbox: RefCell<Inbox>,

@@ -137,9 +137,10 @@ impl Worker {
         let worker = self.this.upgrade().ok_or_else(foreign_handle)?;
         let shard =
             Rc::new(Shard::new(self.next_ids().0, name.into(), kind, shape, service, worker));
-        let may_balance =
-            self.roster.workers() > 1 && !matches!(self.charter.balancing, Balancing::None);
-        if self.tracer.is_some() || (may_balance && shard.is_movable()) {
+        let may_balance = shard.is_movable() && !matches!(self.charter.balancing, Balancing::None);
+        let is_needed = self.roster.workers() > 1 && (may_balance || shard.kind.steps.is_some());
+        // A seed must give one order with a trace and without.
+        if is_needed || self.tracer.is_some() || self.charter.simulated {
             self.gauge.switch_on();
         }
         self.shards.borrow_mut().push(shard.clone());

@@ -20,6 +20,9 @@ const MOST_TASKS: i32 = 256;
 /// A step counts as this many calls, so that few long ones follow a run of short calls.
 const STEP_COST: i32 = 8;
 
+/// The priority of a step that begins with long computing.
+const SLOW_OPENING: Priority = Priority(1);
+
 /// Reading the clock costs more than a short task. So a turn runs a number of tasks, which is
 /// adjusted by how long the last full turn took.
 #[derive(Clone, Copy, Default)]
@@ -231,12 +234,17 @@ impl Worker {
     pub(crate) fn schedule_step(&self, element: &Rc<Element>) {
         let stepper = element.stepper();
         if !stepper.queued.replace(true) {
-            self.enqueue(Priority::NORMAL, stepper.boundary.get(), Task::Step(element.clone()));
+            let is_slow = stepper.opens_slowly.get() && stepper.phase() == Phase::Between;
+            let priority = if is_slow { SLOW_OPENING } else { Priority::NORMAL };
+            self.enqueue(priority, stepper.boundary.get(), Task::Step(element.clone()));
         }
     }
 
     /// Polls a time loop. If that ends a step, the next one is opened at once: a step usually
     /// begins by sending what the last one computed, and others are waiting for that.
+    ///
+    /// A step that begins with long computing goes behind all other work instead. That would else
+    /// hold up the short exchanges of earlier steps, which other workers are waiting for.
     #[inline(never)]
     fn run_step(&self, element: &Rc<Element>) -> Result<()> {
         let stepper = element.stepper();
@@ -254,7 +262,12 @@ impl Worker {
             self.trace_cause(|tracer| tracer.in_hand = tracer.start);
         }
         for manner in [Phase::Inside, Phase::Opening] {
+            let opens = stepper.phase() == Phase::Between;
+            self.gauge.take_length();
             let phase = self.guarded(element, Entry::Step, || stepper.poll(manner))?;
+            if opens && let Some(is_long) = self.gauge.take_length() {
+                stepper.opens_slowly.set(is_long && self.roster.workers() > 1);
+            }
             if phase == Phase::Inside {
                 return Ok(());
             }
@@ -265,6 +278,9 @@ impl Worker {
             }
             if phase != Phase::Between || self.hold_if_ahead(element)? {
                 return Ok(());
+            }
+            if stepper.opens_slowly.get() {
+                break;
             }
         }
         self.schedule_step(element);

@@ -53,6 +53,8 @@ pub(super) struct Gauge {
     dice: Cell<u64>,
     /// The nanoseconds and the number of recent tasks.
     recent: Cell<(u64, u64)>,
+    /// Whether the last task that was timed was long, until that is asked.
+    was_long: Cell<Option<bool>>,
     /// How many more of the running task's sends are counted, and those that were.
     room: Cell<u32>,
     sends: RefCell<Vec<(ArrayId, Ordinal)>>,
@@ -64,9 +66,9 @@ pub(super) struct Gauge {
 
 impl Default for Gauge {
     fn default() -> Self {
-        let (recent, room, sends, busy, untraced) = Default::default();
+        let (recent, was_long, room, sends, busy, untraced) = Default::default();
         let (countdown, stride, dice, speed) = (u64::MAX.into(), 1.into(), 1.into(), 1.0.into());
-        Self { countdown, stride, dice, recent, room, sends, busy, untraced, speed }
+        Self { countdown, stride, dice, recent, was_long, room, sends, busy, untraced, speed }
     }
 }
 
@@ -80,6 +82,12 @@ impl Gauge {
 
     pub(super) fn busy(&self) -> u64 {
         self.busy.get()
+    }
+
+    /// Whether the task that has just ended was long, if it was timed.
+    #[inline(always)]
+    pub(super) fn take_length(&self) -> Option<bool> {
+        self.was_long.take()
     }
 
     #[inline(always)]
@@ -171,6 +179,7 @@ impl Worker {
         gauge.busy.set(gauge.busy.get() + nanos);
         gauge.untraced.set(gauge.untraced.get().map(|before| before + nanos));
         gauge.room.set(0);
+        gauge.was_long.set(Some(is_long));
         let mut sends = gauge.sends.borrow_mut();
         if element.site.shard.is_movable() {
             let load = &mut element.extras().load;
