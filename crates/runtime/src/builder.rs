@@ -20,6 +20,7 @@ pub struct Builder {
     kinds: Vec<KindEntry>,
     given: Vec<(&'static str, OsString)>,
     balancing: Balancing,
+    greeting: Option<Vec<u8>>,
 }
 
 impl Builder {
@@ -125,10 +126,17 @@ impl Builder {
         self.set("IMBREX_MAILBOX_LIMIT", messages)
     }
 
+    /// Makes this a job of its own beside the other programs of `mpirun A : B`, which must all call
+    /// this too, and which each get `greeting`.
+    #[doc(hidden)]
+    pub fn couple(self, greeting: Vec<u8>) -> Self {
+        Self { greeting: Some(greeting), ..self }
+    }
+
     fn program(self) -> Result<Program> {
         let defaults = Settings { balancing: self.balancing, ..Settings::default() };
         let settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
-        Ok(Program { settings, registry: Registry::new(self.kinds)? })
+        Ok(Program { settings, registry: Registry::new(self.kinds)?, greeting: self.greeting })
     }
 
     /// Runs the job, with `driver` as its one main program, on this thread of rank 0.

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `imbrex`, which re-exports what programs need.
 
+mod abroad;
 mod actor;
 mod arrange;
 mod array;
@@ -31,6 +32,8 @@ mod step;
 mod watch;
 mod worker;
 
+#[doc(hidden)]
+pub use abroad::Partner;
 pub use actor::{Actor, Flow, Handle, Message, Step};
 pub use array::{Addr, Array, Face, Index, Shape, Subset};
 pub use builder::Builder;

@@ -50,6 +50,18 @@ fn intracommunicator(handle: i32) -> Option<MPI_Comm> {
     }
 }
 
+/// The number that the launcher has given this process's program, or 0. MPI must be running.
+pub(super) fn program() -> u32 {
+    let (mut number, mut found) = (std::ptr::null::<c_int>(), 0);
+    // SAFETY: the world's attribute of this name, if it has one, is the address of an `int` that
+    // lasts as long as MPI runs.
+    unsafe {
+        let (world, key) = (ffi::RSMPI_COMM_WORLD, ffi::MPI_APPNUM as c_int);
+        ffi::MPI_Comm_get_attr(world, key, (&raw mut number).cast(), &mut found);
+        if found == 0 { 0 } else { (*number).cast_unsigned() }
+    }
+}
+
 impl Comm {
     /// Duplicates the world, or the communicator with a Fortran handle. MPI must be running.
     pub(super) fn duplicate(handle: Option<i32>) -> Result<Self, NetError> {

@@ -81,6 +81,22 @@ impl World {
         self.threads
     }
 
+    /// Which of the programs in `mpirun A : B` this process runs, from 0. It is 0 if the launcher
+    /// does not say.
+    pub fn program(&self) -> u32 {
+        comm::program()
+    }
+
+    /// The world of the ranks that give the same `group`, in the same order. Collective.
+    pub fn split(&self, group: u32) -> Self {
+        Self { comm: self.comm.split(group), threads: self.threads }
+    }
+
+    /// Calls `meanwhile` again and again until every rank has come here. Collective.
+    pub fn meet(&self, meanwhile: impl FnMut()) {
+        requests::sum(&self.comm, 0, meanwhile);
+    }
+
     /// The least and the greatest `value` of all ranks. Collective.
     pub fn min_max(&self, value: u64) -> (u64, u64) {
         // Flipping the top bit maps unsigned order to signed, and complementing reverses it.
@@ -93,6 +109,14 @@ impl World {
     /// Every rank's `value`, in the order of the ranks. Collective.
     pub fn gather_all(&self, value: u32) -> Vec<u32> {
         self.comm.gather(value)
+    }
+
+    /// Every rank's bytes, in the order of the ranks. Collective.
+    ///
+    /// # Panics
+    /// If they add up to 2 GiB or more.
+    pub fn gather_bytes(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        self.comm.gather_bytes(mine)
     }
 
     /// This rank's position among the ranks of its machine, and each one's bytes. Collective.

@@ -14,9 +14,9 @@ pub(super) fn run(hub: &Hub, number: usize) {
         // Read first, so that a last round sends what the workers left.
         let (halted, now, mut active) = (hub.job.is_halted(), hub.now(), plane.has_requests());
         plane.drive(now, |endpoint| {
-            endpoint.poll(now, &mut |_, frame| {
+            endpoint.poll(now, &mut |from, frame| {
                 active = true;
-                hub.deliver(frame);
+                hub.deliver(from, frame);
             });
             plane.publish(endpoint);
         });

@@ -6,7 +6,8 @@
 
 use super::job::Job;
 use super::plane::{Plane, Request};
-use crate::worker::{Background, Mail, Mailbox, Ports};
+use crate::abroad::ABROAD;
+use crate::worker::{Background, Mail, Mailbox, Ports, Worker};
 use crate::{Error, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
@@ -19,7 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// In place of a worker, this marks a frame that tells rank 0 of a failure.
+/// In place of a worker, this marks a frame that tells the link's rank 0 of a failure.
 const FAILURE: u32 = u32::MAX;
 /// How long a failed rank waits for rank 0 to end the job, before it does so itself.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -36,13 +37,25 @@ pub(super) enum Poller {
     Threads,
 }
 
+/// Where a job lies on its link, which it has to itself unless programs are coupled.
+#[derive(Default)]
+pub(super) struct Quarter {
+    /// The link's number for the job's rank 0. The job reaches the ranks below by wrapping round.
+    pub(super) first: Rank,
+    /// The program's name, if there are others.
+    pub(super) program: Option<String>,
+    /// For each partner, the link's number for the rank after its last.
+    pub(super) partner_ends: Vec<Rank>,
+}
+
 pub(super) struct Hub {
     pub(super) rank: Rank,
+    pub(super) quarter: Quarter,
     pub(super) job: Arc<Job>,
     pub(super) layout: Layout,
     pub(super) guild: Guild,
     pub(super) mailboxes: Vec<Arc<Mailbox>>,
-    /// A job of one rank has none.
+    /// A lone rank has none.
     pub(super) planes: Vec<Plane>,
     pub(super) poller: Poller,
     /// Set by each worker's poll, and cleared by the progress thread.
@@ -66,6 +79,7 @@ impl Hub {
     /// Says whether the frame may be held until a `flush`.
     #[inline]
     fn send(&self, position: u32, to: Rank, frame: Frame, now: Time) -> bool {
+        let to = to.wrapping_add(self.quarter.first);
         if self.may_poll(Some(position)) {
             return self.planes[0].send(to, frame, now);
         }
@@ -98,11 +112,11 @@ impl Hub {
             let direct =
                 position.filter(|&position| self.mailboxes[position as usize].queue.is_empty());
             for _ in 0..tries {
-                link.poll(now, &mut |_, frame| {
+                link.poll(now, &mut |from, frame| {
                     if Some(frame.worker) == direct {
                         own.push(frame.parcel);
                     } else {
-                        self.deliver(frame);
+                        self.deliver(from, frame);
                     }
                 });
                 if !own.is_empty() {
@@ -112,31 +126,50 @@ impl Hub {
         });
     }
 
-    pub(super) fn deliver(&self, Frame { worker, parcel, .. }: Frame) {
+    pub(super) fn deliver(&self, from: Rank, Frame { worker, parcel, .. }: Frame) {
         match worker {
+            ..ABROAD => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
             FAILURE => self.hear_failure(parcel),
-            _ => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
+            _ => self.deliver_from_abroad(from, worker - ABROAD, parcel),
         }
     }
 
-    /// Ends the job because of `error`. In a job of several processes this does not return: rank 0
-    /// is told, so that of many failures only one is printed.
+    #[inline(never)]
+    fn deliver_from_abroad(&self, from: Rank, position: u32, parcel: Parcel) {
+        let partner = self.quarter.partner_ends.partition_point(|&end| end <= from);
+        let accept = move |worker: &Worker| worker.accept_from_abroad(partner, parcel);
+        self.mailboxes[position as usize].post(Mail::Errand(Box::new(accept)));
+    }
+
+    /// Takes a frame after the job has ended, when only a failure still matters.
+    #[cfg(feature = "mpi")]
+    pub(super) fn discard(&self, frame: Frame) {
+        if frame.worker == FAILURE {
+            self.hear_failure(frame.parcel);
+        }
+    }
+
+    /// Ends the job because of `error`. In a job of several processes this does not return: the
+    /// link's rank 0 is told, so that of many failures only one is printed.
     pub(super) fn fail(&self, position: u32, error: &Error) {
         let first = self.job.record(error);
         let Some(abort) = self.job.abort else { return self.job.halt() };
-        if self.rank != 0
+        let named = self.quarter.program.as_ref().map(|name| error.clone().within(name));
+        let (error, reporter) =
+            (named.as_ref().unwrap_or(error), self.quarter.first.wrapping_neg());
+        if self.rank != reporter
             && first
             && let Ok(parcel) = Parcel::of(&(error.is_usage(), error.to_string()))
         {
             self.send(
                 position,
-                0,
+                reporter,
                 Frame { worker: FAILURE, lane: Lane::Control, parcel },
                 self.now(),
             );
         }
         let began = Instant::now();
-        while !first || (self.rank != 0 && began.elapsed() < PATIENCE) {
+        while !first || (self.rank != reporter && began.elapsed() < PATIENCE) {
             if self.may_poll(Some(position)) {
                 self.poll(self.now(), None, &mut Vec::new(), 1);
             }

@@ -1,6 +1,6 @@
 //! Finding where a job's ranks are, and starting those that share this process.
 
-use super::hub::Poller;
+use super::hub::{Poller, Quarter};
 use super::job::Job;
 use super::program::{Premises, Program};
 use super::signal::Flag;
@@ -38,7 +38,7 @@ pub(crate) fn launch<T>(
         "it was built without MPI; rebuild it with imbrex's `mpi` feature, or run it alone with \
          IMBREX_RANKS",
     )?;
-    let Program { mut settings, registry } = program?;
+    let Program { mut settings, registry, .. } = program?;
     if launcher.is_some() {
         settings.ranks = 1;
     }
@@ -59,10 +59,11 @@ pub(crate) fn launch<T>(
         }
     };
     let charter = Arc::new(premises[0].charter(registry, &settings, roster, spmd));
-    let hub =
-        |(rank, (premises, links)): (_, (Premises, _))| premises.hub(rank, &job, links, poller);
+    let hub = |(rank, (premises, links)): (_, (Premises, _))| {
+        premises.hub(rank, Quarter::default(), &job, links, poller)
+    };
     let hubs: Vec<_> = (0..).zip(premises.into_iter().zip(links)).map(hub).collect();
-    let value = run(&hubs, &charter, drivers, driver);
+    let value = run(&hubs, &charter, drivers, driver, || ());
     // A failed job's trace shows how it got there.
     let tracks = job.take_tracks().into_iter();
     let written =

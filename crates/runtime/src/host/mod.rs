@@ -3,6 +3,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `launch`, `mpi` | find the ranks |
+//! | `coupling` | keeps several programs under one launcher apart, and introduces them |
 //! | `program`, `threads` | lay each rank out, and start its threads |
 //! | `job` | what the threads of a process share: how the job ends |
 //! | `hub`, `plane` | what the threads of a rank share: the mailboxes and the links |
@@ -15,6 +16,8 @@
 #[cfg(any(feature = "mpi", test))]
 mod clocks;
 mod comm;
+#[cfg(feature = "mpi")]
+mod coupling;
 mod hub;
 mod job;
 mod launch;
@@ -62,6 +65,12 @@ pub(crate) fn warn(text: &str) {
     } else {
         say(&format!("warning: {text}"));
     }
+}
+
+/// The file name of this process's executable.
+fn program_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 fn clock(origin: Instant) -> imbrex_net::Clock {

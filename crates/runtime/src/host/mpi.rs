@@ -1,6 +1,7 @@
 //! Joining the ranks of an MPI job, and checking that they can work together.
 
 use super::clocks::{Reading, align};
+use super::coupling::{Coupling, linger};
 use super::hub::Poller;
 use super::job::Job;
 use super::program::{Premises, Program};
@@ -8,6 +9,7 @@ use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
 use crate::roster::Roster;
 use crate::settings::Settings;
+use crate::worker::Charter;
 use crate::{Error, Result, Runtime};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Bytes, Rank};
@@ -20,6 +22,9 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Set in a rank's mark if its program expects others beside it.
+const COUPLES: u64 = 1 << 63;
+
 /// Runs this process's rank of `communicator`, or of the world.
 pub(crate) fn launch_on<T>(
     communicator: Option<i32>,
@@ -31,61 +36,86 @@ pub(crate) fn launch_on<T>(
         Some(_) => Err(Error::usage(
             "a job on the caller's communicator cannot be simulated; unset IMBREX_SIM_SEED, or use `spmd`",
         )),
+        None if communicator.is_some() && program.greeting.is_some() => Err(Error::usage(
+            "a job on the caller's communicator cannot have channels with `End::Partner`; use \
+             `spmd`, which finds the other programs under the launcher",
+        )),
         None => Ok(program),
     });
     let many = program.as_ref().is_ok_and(|program| program.settings.comm_threads > 1);
-    let world = World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
-    let (rank, ranks) = (world.rank(), world.ranks());
-    if communicator.is_none() && ranks == 1 {
+    // The link joins the whole, and the job has all of it unless programs are coupled.
+    let whole = &World::join(communicator, communicator.is_some(), many).map_err(Error::usage)?;
+    if communicator.is_none() && whole.ranks() == 1 {
         check_launcher()?;
     }
-    let Program { mut settings, registry } = agree(&world, program)?;
-    let (lowest, highest) =
-        world.min_max(FxBuildHasher.hash_one((build(), registry.fingerprint(), spmd)));
+    let Program { mut settings, registry, greeting } = agree(whole, None, program)?;
+    let mark = FxBuildHasher.hash_one((build(), registry.fingerprint(), spmd)) & !COUPLES;
+    let mark = if greeting.is_some() { mark | COUPLES } else { mark };
+    let mut marks = whole.min_max(mark);
+    let coupling =
+        (marks.1 >= COUPLES).then(|| Coupling::find(whole, &settings, greeting)).flatten();
+    let coupling = coupling.as_ref();
+    if let Some(coupling) = coupling {
+        agree(whole, None, coupling.check())?;
+        coupling.separate_trace(&mut settings);
+        marks = coupling.world.min_max(mark);
+    }
+    let world = coupling.map_or(whole, |coupling| &coupling.world);
+    let (rank, ranks) = (world.rank(), world.ranks());
     let different = "the ranks were built from different code, or register different kinds of actor; \
                      build once, and start that binary on every node";
-    agree(&world, if lowest == highest { Ok(()) } else { Err(Error::usage(different)) })?;
+    agree(whole, coupling, if marks.0 == marks.1 { Ok(()) } else { Err(Error::usage(different)) })?;
 
-    check_settings(&world, &settings)?;
     let link = settings.link.iter().try_for_each(World::check_link);
-    agree(&world, link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}"))))?;
-    let poller = fit_threads(&world, &mut settings);
+    let link = link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}")));
+    agree(whole, coupling, check_settings(world, &settings).and(link))?;
+    let poller = fit_threads(whole, &mut settings);
 
     let machine = Machine::detect();
     let mask: Vec<u8> =
         machine.allowed().iter().flat_map(|&cpu| (cpu as u32).to_le_bytes()).collect();
-    let (me, masks) = world.gather_node(&mask);
+    let (me, masks) = whole.gather_node(&mask);
     let cpus = |mask: &Vec<u8>| {
         mask.as_chunks().0.iter().map(|&cpu| u32::from_le_bytes(cpu) as usize).collect()
     };
-    let layout =
-        agree(&world, settings.plan(&machine, &masks.iter().map(cpus).collect::<Vec<_>>(), me))?;
+    let layout = agree(
+        whole,
+        coupling,
+        settings.plan(&machine, &masks.iter().map(cpus).collect::<Vec<_>>(), me),
+    )?;
     let workers = layout.workers() as u32;
     let roster = match world.min_max(workers.into()) {
         (fewest, most) if fewest == most => Roster::new((0..ranks).map(|_| workers)),
         _ => Roster::new(world.gather_all(workers)),
     };
 
-    let trace = agree(&world, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
+    let abroad = coupling.map(|coupling| coupling.abroad(whole, workers)).unwrap_or_default();
+    let trace =
+        agree(whole, coupling, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
     let origin = Instant::now();
     let (premises, clock) = (Premises::new(layout, &settings, origin), super::clock(origin));
-    let bells = premises.bells().collect();
-    let job = Job::new(origin, (ranks > 1).then_some(abort), workers as usize, bells);
-    let links = if ranks > 1 { world.endpoints(&settings.net(clock.clone())) } else { Vec::new() };
-    let charter = Arc::new(premises.charter(registry, &settings, roster, spmd));
-    let before = settings.trace.as_ref().map(|_| read_clock(&world, &clock));
-    let value = run(&[premises.hub(rank, &job, links, poller)], &charter, Drivers::One, driver);
+    let (bells, linked) = (premises.bells().collect(), whole.ranks() > 1);
+    let job = Job::new(origin, linked.then_some(abort), workers as usize, bells);
+    let links = if linked { whole.endpoints(&settings.net(clock.clone())) } else { Vec::new() };
+    let charter =
+        Arc::new(Charter { abroad, ..premises.charter(registry, &settings, roster, spmd) });
+    let before = settings.trace.as_ref().map(|_| read_clock(world, &clock));
+    let quarter = coupling.map(Coupling::quarter).unwrap_or_default();
+    let hubs = [premises.hub(rank, quarter, &job, links, poller)];
+    let linger = || coupling.iter().for_each(|_| linger(whole, &hubs[0]));
+    let value = run(&hubs, &charter, Drivers::One, driver, linger);
+    drop(hubs);
     let Some(before) = before else { return value };
 
-    let (after, mut tracks) = (read_clock(&world, &clock), job.take_tracks());
+    let (after, mut tracks) = (read_clock(world, &clock), job.take_tracks());
     tracks.iter_mut().for_each(|track| align(track, before, after));
     let Some(file) = trace else {
-        tracks.iter().for_each(|track| send_track(&world, track));
+        tracks.iter().for_each(|track| send_track(world, track));
         return value;
     };
     // One track at a time, so that rank 0's memory does not grow with the job.
     let senders = (1..ranks).flat_map(|rank| charter.roster.workers_of(rank).map(move |_| rank));
-    let tracks = tracks.into_iter().chain(senders.filter_map(|rank| receive_track(&world, rank)));
+    let tracks = tracks.into_iter().chain(senders.filter_map(|rank| receive_track(world, rank)));
     let written = file.write(&charter, &settings, "mpi", tracks);
     value.and_then(|value| written.map(|()| value))
 }
@@ -110,7 +140,7 @@ fn check_settings(world: &World, settings: &Settings) -> Result<()> {
     let first = shared.iter().find(|(_, value)| differs(&|| FxBuildHasher.hash_one(value)));
     let name = first.map_or("a setting", |(name, _)| name);
     let why = format!("the ranks differ in {name}; pass it to all, as with `mpirun -x {name}`");
-    agree(world, Err(Error::usage(why)))
+    Err(Error::usage(why))
 }
 
 /// Lowers the number of communication threads to what MPI allows on every rank, and says so.
@@ -153,7 +183,7 @@ fn receive_track(world: &World, from: Rank) -> Option<Track> {
 }
 
 /// If any rank has an error, the lowest of them prints it and ends the job.
-fn agree<T>(world: &World, outcome: Result<T>) -> Result<T> {
+fn agree<T>(world: &World, coupling: Option<&Coupling>, outcome: Result<T>) -> Result<T> {
     if world.ranks() == 1 {
         return outcome;
     }
@@ -161,8 +191,10 @@ fn agree<T>(world: &World, outcome: Result<T>) -> Result<T> {
     match outcome {
         Ok(value) if failed == u64::MAX => Ok(value),
         Err(error) if failed == u64::from(world.rank()) => {
+            let rank = coupling.map_or(world, |coupling| &coupling.world).rank();
+            let error = if rank == 0 { error } else { error.within(format_args!("rank {rank}")) };
             let error =
-                if failed == 0 { error } else { error.within(format_args!("rank {failed}")) };
+                coupling.iter().fold(error, |error, coupling| error.within(coupling.name()));
             error.report();
             abort(error.status().into())
         }

@@ -1,6 +1,6 @@
 //! Turning a program and its settings into what each rank's threads share.
 
-use super::hub::{Hub, Poller};
+use super::hub::{Hub, Poller, Quarter};
 use super::job::Job;
 use super::plane::Plane;
 use crate::registry::Registry;
@@ -18,6 +18,9 @@ use std::time::Instant;
 pub(crate) struct Program {
     pub(crate) settings: Settings,
     pub(crate) registry: Registry,
+    /// What to tell the other programs under the launcher, if this one expects any.
+    #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+    pub(crate) greeting: Option<Vec<u8>>,
 }
 
 impl Settings {
@@ -101,6 +104,7 @@ impl Premises {
     pub(super) fn hub(
         self,
         rank: Rank,
+        quarter: Quarter,
         job: &Arc<Job>,
         links: Vec<Endpoint>,
         poller: Poller,
@@ -110,6 +114,6 @@ impl Premises {
         let planes =
             links.into_iter().zip(bells).map(|(link, bell)| Plane::new(link, bell)).collect();
         let (job, polled) = (job.clone(), AtomicBool::new(true));
-        Arc::new(Hub { rank, job, layout, guild, mailboxes, planes, poller, polled })
+        Arc::new(Hub { rank, quarter, job, layout, guild, mailboxes, planes, poller, polled })
     }
 }

@@ -24,12 +24,14 @@ pub(crate) enum Drivers<'a> {
     Each(SharedDriver<'a>),
 }
 
-/// Runs the ranks in `hubs`. This thread is the leader of the first.
+/// Runs the ranks in `hubs`. This thread is the leader of the first. It calls `linger` when
+/// it is the only one left, before it closes the links.
 pub(super) fn run<T>(
     hubs: &[Arc<Hub>],
     charter: &Arc<Charter>,
     drivers: Drivers,
     driver: impl FnOnce(&Runtime) -> Result<T>,
+    linger: impl FnOnce(),
 ) -> Result<Option<T>> {
     let (first, job) = (&hubs[0], &hubs[0].job);
     static WARNED: Once = Once::new();
@@ -87,6 +89,7 @@ pub(super) fn run<T>(
         helpers.into_iter().for_each(|helper| _ = helper.join());
         value
     });
+    linger();
     hubs.iter().flat_map(|hub| &hub.planes).for_each(|plane| plane.close());
     job.failure().map_or(Ok(value), Err)
 }

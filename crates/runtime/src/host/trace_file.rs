@@ -38,10 +38,8 @@ impl TraceFile {
         transport: &str,
         mut tracks: impl Iterator<Item = Track>,
     ) -> Result<()> {
-        let program = std::env::current_exe().ok();
-        let program = program.as_deref().and_then(Path::file_name).unwrap_or_default();
         let job = Job {
-            program: program.to_string_lossy().into(),
+            program: super::program_name(),
             ranks: charter.roster.ranks(),
             workers: charter.roster.workers(),
             transport: transport.into(),

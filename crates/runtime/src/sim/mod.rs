@@ -53,7 +53,7 @@ struct World {
 
 pub(crate) fn launch<T>(
     seed: u64,
-    Program { mut settings, registry }: Program,
+    Program { mut settings, registry, .. }: Program,
     drivers: Drivers,
     driver: impl FnOnce(&Runtime) -> Result<T>,
 ) -> Result<Option<T>> {

@@ -97,6 +97,7 @@ pub(crate) trait Ports {
 pub(crate) struct Charter {
     pub(crate) registry: Registry,
     pub(crate) roster: Arc<Roster>,
+    pub(crate) abroad: crate::abroad::Abroad,
     pub(crate) policy: Policy,
     pub(crate) balancing: Balancing,
     /// The bytes per second that actors are expected to move at, until some have.
@@ -124,6 +125,7 @@ impl Charter {
         Self {
             registry,
             roster: Arc::new(roster),
+            abroad: Default::default(),
             policy: settings.policy,
             balancing: settings.balancing.clone(),
             bandwidth: settings.link.as_ref().and_then(|link| link.bandwidth).unwrap_or(1e9),
@@ -353,6 +355,11 @@ impl Worker {
 
     pub(crate) fn elapsed(&self) -> Duration {
         self.ports.now() - Time(0)
+    }
+
+    /// Sends a frame at once, and neither counts nor traces it.
+    pub(crate) fn send_bare(&self, rank: Rank, frame: Frame) {
+        self.ports.send(rank, frame);
     }
 
     fn is_leader(&self) -> bool {
