@@ -109,19 +109,38 @@ impl<T: Pod + fmt::Debug> fmt::Debug for Buf<T> {
     }
 }
 
+/// A `Buf` is a newtype of this name, which adds nothing to its encoding. By that, and by what
+/// [`Elements`] expects, coupled programs find the element when they compare their types.
+const NAME: &str = "imbrex::Buf";
+
 impl<T: Pod> Serialize for Buf<T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.bytes.serialize(serializer)
+        serializer.serialize_newtype_struct(NAME, &self.bytes)
     }
 }
 
 impl<'de, T: Pod> Deserialize<'de> for Buf<T> {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = Bytes::deserialize(deserializer)?;
+        deserializer.deserialize_newtype_struct(NAME, Elements(PhantomData))
+    }
+}
+
+struct Elements<T>(PhantomData<T>);
+
+impl<'de, T: Pod> de::Visitor<'de> for Elements<T> {
+    type Value = Buf<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {} B each", std::any::type_name::<T>(), size_of::<T>())
+    }
+
+    #[inline]
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Buf<T>, D::Error> {
+        let bytes = Bytes::deserialize(inner)?;
         if bytes.len().is_multiple_of(size_of::<T>()) {
-            Ok(Self::of(bytes))
+            Ok(Buf::of(bytes))
         } else {
             Err(de::Error::invalid_length(bytes.len(), &"a whole number of elements"))
         }
