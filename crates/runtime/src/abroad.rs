@@ -2,6 +2,9 @@
 //!
 //! Each program is a job of its own, and they share one link. What passes between them is not
 //! traced, and no job waits for it before it comes to rest.
+//!
+//! Programs talk in rounds, one for each start of their streams. A message belongs to its sender's
+//! round: it waits until that has begun at the receiver, and is dropped if a later one has.
 
 use crate::letter::Tell;
 use crate::roster::Roster;
@@ -11,9 +14,13 @@ use imbrex_core::wire::Parcel;
 use imbrex_core::{Priority, Rank};
 use imbrex_net::{Frame, Lane};
 use std::cell::RefCell;
+use std::cmp::Ordering;
+use std::rc::Rc;
 
 /// Set in a frame's worker if it comes from another program.
 pub(crate) const ABROAD: u32 = 1 << 31;
+/// In place of a worker, this marks a frame that tells of the end of another program.
+pub(crate) const FAREWELL: u32 = u32::MAX - 1;
 
 /// Another program under the same launcher.
 #[derive(Clone, Debug)]
@@ -47,27 +54,81 @@ type Taker = Box<dyn Fn(&Worker, usize, Parcel) -> Result<()>>;
 /// Where a worker puts what partners send it.
 #[derive(Default)]
 struct Arrivals {
+    /// How many rounds this worker has begun.
+    round: u64,
     taker: Option<Taker>,
-    /// What came before there was a taker.
+    /// What was sent in rounds that have not begun here.
     early: Vec<(usize, Parcel)>,
+    /// The partners that have ended, with the rounds that each began.
+    ended: Vec<(usize, u64)>,
+}
+
+/// The sender's round, which ends the body.
+fn round_of(parcel: &Parcel) -> u64 {
+    u64::from_le_bytes(*parcel.body.last_chunk().expect("a partner appends its round"))
 }
 
 impl Worker {
-    pub(crate) fn accept_from_abroad(&self, partner: usize, parcel: Parcel) -> Result<()> {
-        let arrivals = self.local(RefCell::<Arrivals>::default);
-        let Arrivals { taker, early } = &mut *arrivals.borrow_mut();
-        let Some(taker) = taker else {
-            early.push((partner, parcel));
-            return Ok(());
-        };
-        taker(self, partner, parcel)
+    fn arrivals(&self) -> Rc<RefCell<Arrivals>> {
+        self.local(RefCell::default)
     }
 
-    fn take_from_abroad(&self, taker: Taker) -> Result<()> {
-        let arrivals = self.local(RefCell::<Arrivals>::default);
-        let Arrivals { early, .. } =
-            arrivals.replace(Arrivals { taker: Some(taker), early: Vec::new() });
+    fn send_in_round(&self, rank: Rank, worker: u32, mut parcel: Parcel, round: u64) {
+        parcel.body.extend_from_slice(&round.to_le_bytes());
+        self.send_bare(rank, Frame { worker, lane: Lane::Data(Priority::NORMAL), parcel });
+    }
+
+    pub(crate) fn accept_from_abroad(&self, partner: usize, mut parcel: Parcel) -> Result<()> {
+        let arrivals = self.arrivals();
+        let Arrivals { round, taker, early, .. } = &mut *arrivals.borrow_mut();
+        match (round_of(&parcel).cmp(round), taker) {
+            (Ordering::Less, _) => {}
+            (Ordering::Equal, Some(taker)) => {
+                parcel.body.truncate(parcel.body.len() - size_of::<u64>());
+                taker(self, partner, parcel)?;
+            }
+            _ => early.push((partner, parcel)),
+        }
+        Ok(())
+    }
+
+    fn begin_round(&self, taker: Taker) -> Result<()> {
+        let arrivals = self.arrivals();
+        let mut arrivals = arrivals.borrow_mut();
+        (arrivals.round, arrivals.taker) = (arrivals.round + 1, Some(taker));
+        let early = std::mem::take(&mut arrivals.early);
+        drop(arrivals);
+        self.check_rounds()?;
         early.into_iter().try_for_each(|(partner, parcel)| self.accept_from_abroad(partner, parcel))
+    }
+
+    /// At the first worker: tells each partner's first worker that this job is ending.
+    pub(crate) fn bid_farewell(&self) {
+        for &(distance, _) in &self.charter.abroad.addresses {
+            self.send_in_round(distance, FAREWELL, Parcel::new(), self.arrivals().borrow().round);
+        }
+    }
+
+    pub(crate) fn accept_farewell(&self, partner: usize, parcel: &Parcel) -> Result<()> {
+        self.arrivals().borrow_mut().ended.push((partner, round_of(parcel)));
+        self.check_rounds()
+    }
+
+    /// A round that a partner will never begin would wait for ever.
+    fn check_rounds(&self) -> Result<()> {
+        let arrivals = self.arrivals();
+        let Arrivals { round, ended, .. } = &*arrivals.borrow();
+        let Some(&(partner, rounds)) = ended.iter().find(|(_, rounds)| rounds < round) else {
+            return Ok(());
+        };
+        let (program, again) = (
+            &self.charter.abroad.partners[partner].program,
+            if rounds > 0 { " again" } else { "" },
+        );
+        Err(Error::new(format!(
+            "`{program}` has ended without starting its streams{again}; coupled programs must start \
+             them equally often"
+        )))
     }
 }
 
@@ -89,24 +150,21 @@ impl Site {
             let why = format!("the job has no partner {partner} with a worker {worker}");
             return host.note(Err(Error::new(why)));
         };
-        let ((rank, position), lane) = (roster.find(worker), Lane::Data(Priority::NORMAL));
-        host.send_bare(
-            distance.wrapping_add(rank),
-            Frame { worker: ABROAD | position, lane, parcel },
-        );
+        let ((rank, position), round) = (roster.find(worker), host.arrivals().borrow().round);
+        host.send_in_round(distance.wrapping_add(rank), ABROAD | position, parcel, round.max(1));
     }
 }
 
 #[doc(hidden)]
 impl<A: Actor> Cx<A> {
-    /// From now on, what partners send to this worker comes to this actor as the calls
-    /// `wrap(partner, parcel)`, in order, beginning with all that no actor has taken.
+    /// Begins this worker's next round. What partners send to it in that round, or have sent
+    /// already, comes to this actor in order, as the calls `wrap(partner, parcel)`.
     pub fn take_from_abroad<M: Message>(&self, wrap: fn(usize, Parcel) -> M)
     where
         A: Handle<M>,
     {
         let to = self.addr();
-        self.host().note(self.host().take_from_abroad(Box::new(move |host, partner, parcel| {
+        self.host().note(self.host().begin_round(Box::new(move |host, partner, parcel| {
             host.call(to, Priority::NORMAL, Tell(wrap(partner, parcel)))
         })));
     }

@@ -65,9 +65,9 @@ impl Card {
         let differing = self.link.iter().zip(&other.link).find(|(mine, theirs)| mine != theirs);
         let why = if self.couples && !other.couples {
             format!(
-                "`{this}` was started to stream to or from another program, but `{that}` has no \
-                 channel with `End::Partner`; start each with a program that has the other ends of \
-                 its channels"
+                "`{this}` was started to stream to or from another program, but `{that}` neither \
+                 imports nor exports a channel; start `{this}` with the program that has the other \
+                 ends of its channels"
             )
         } else if self.version != other.version {
             format!(

@@ -6,8 +6,8 @@
 
 use super::job::Job;
 use super::plane::{Plane, Request};
-use crate::abroad::ABROAD;
-use crate::worker::{Background, Mail, Mailbox, Ports, Worker};
+use crate::abroad::{ABROAD, FAREWELL};
+use crate::worker::{Background, Errand, Mail, Mailbox, Ports};
 use crate::{Error, Result};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Rank, Time};
@@ -130,15 +130,20 @@ impl Hub {
         match worker {
             ..ABROAD => self.mailboxes[worker as usize].post(Mail::Frame(parcel)),
             FAILURE => self.hear_failure(parcel),
-            _ => self.deliver_from_abroad(from, worker - ABROAD, parcel),
+            _ => self.deliver_from_abroad(from, worker, parcel),
         }
     }
 
     #[inline(never)]
-    fn deliver_from_abroad(&self, from: Rank, position: u32, parcel: Parcel) {
+    fn deliver_from_abroad(&self, from: Rank, mark: u32, parcel: Parcel) {
         let partner = self.quarter.partner_ends.partition_point(|&end| end <= from);
-        let accept = move |worker: &Worker| worker.accept_from_abroad(partner, parcel);
-        self.mailboxes[position as usize].post(Mail::Errand(Box::new(accept)));
+        let (position, errand): (_, Errand) = match mark {
+            FAREWELL => (0, Box::new(move |worker| worker.accept_farewell(partner, &parcel))),
+            _ => {
+                (mark - ABROAD, Box::new(move |worker| worker.accept_from_abroad(partner, parcel)))
+            }
+        };
+        self.mailboxes[position as usize].post(Mail::Errand(errand));
     }
 
     /// Takes a frame after the job has ended, when only a failure still matters.

@@ -37,7 +37,7 @@ pub(crate) fn launch_on<T>(
             "a job on the caller's communicator cannot be simulated; unset IMBREX_SIM_SEED, or use `spmd`",
         )),
         None if communicator.is_some() && program.greeting.is_some() => Err(Error::usage(
-            "a job on the caller's communicator cannot have channels with `End::Partner`; use \
+            "a job on the caller's communicator cannot import or export a channel; use \
              `spmd`, which finds the other programs under the launcher",
         )),
         None => Ok(program),

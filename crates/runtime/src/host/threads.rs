@@ -135,6 +135,7 @@ fn drive<T>(pump: &Pump, hub: &Hub, driver: impl FnOnce(&Runtime) -> Result<T>) 
         // Every worker is in this process, so none need wait for a slow link.
         hub.job.halt();
     } else if hub.rank == 0 {
+        pump.worker().bid_farewell();
         pump.worker().stop_all()?;
     }
     pump.serve()?;
