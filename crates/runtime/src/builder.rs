@@ -5,6 +5,7 @@ use crate::host::{self, Program};
 use crate::registry::{KindEntry, Registry};
 use crate::settings::{BALANCE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
+use std::any::Any;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ pub struct Builder {
     given: Vec<(&'static str, OsString)>,
     balancing: Balancing,
     greeting: Option<Vec<u8>>,
+    pub(crate) provided: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Builder {
@@ -136,7 +138,8 @@ impl Builder {
     fn program(self) -> Result<Program> {
         let defaults = Settings { balancing: self.balancing, ..Settings::default() };
         let settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
-        Ok(Program { settings, registry: Registry::new(self.kinds)?, greeting: self.greeting })
+        let registry = Registry::new(self.kinds, self.provided)?;
+        Ok(Program { settings, registry, greeting: self.greeting })
     }
 
     /// Runs the job, with `driver` as its one main program, on this thread of rank 0.

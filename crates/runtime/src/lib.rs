@@ -24,6 +24,7 @@ mod reduce;
 mod registry;
 mod roster;
 mod runs;
+mod seam;
 mod settings;
 mod shared;
 mod sim;
