@@ -9,3 +9,8 @@ pub use imbrex_runtime::{
 #[cfg(feature = "stream")]
 #[doc(inline)]
 pub use imbrex_stream as stream;
+
+/// The manual's examples are tests.
+#[cfg(all(doctest, feature = "stream"))]
+#[doc = include_str!("../docs/streams.md")]
+struct Streams;
