@@ -29,19 +29,36 @@ impl Cloud {
         (0..self.particles).map(|id| Particle::new(id, self.even))
     }
 
+    pub(crate) fn shape(&self) -> Shape {
+        Shape::grid([self.side; 3]).periodic()
+    }
+
     pub(crate) fn spawn<A: Actor<Init = (Buf<Particle>, Schedule)>>(
         &self,
         rt: &Runtime,
         schedule: Schedule,
     ) -> Result<Array<A>> {
+        self.deal(rt, self.shape(), |own| (own, schedule))
+    }
+
+    /// Spawns cells of any kind, each from `init` of its own particles.
+    pub(crate) fn deal<A: Actor>(
+        &self,
+        rt: &Runtime,
+        shape: Shape,
+        init: impl Fn(Buf<Particle>) -> A::Init,
+    ) -> Result<Array<A>> {
         let side = self.side;
-        let number = |[i, j, k]: [usize; 3]| (i * side + j) * side + k;
+        let number = |cell| number(cell, side);
         let mut cells = vec![Buf::default(); side.pow(3)];
         self.particles().for_each(|particle| cells[number(particle.cell(side))].push(particle));
-        rt.spawn_with("cells", Shape::grid([side; 3]).periodic(), |cell| {
-            (mem::take(&mut cells[number(cell.coords())]), schedule)
-        })
+        rt.spawn_with("cells", shape, |cell| init(mem::take(&mut cells[number(cell.coords())])))
     }
+}
+
+/// A cell's place in the grid's order.
+pub(crate) fn number([i, j, k]: [usize; 3], side: usize) -> usize {
+    (i * side + j) * side + k
 }
 
 /// Asks for the number of particles, and their checksum.

@@ -1,10 +1,12 @@
 //! A cloud of particles drifts across a grid of actors. Start reading at `simulation.rs`.
 
 mod cloud;
+mod decoupled;
 mod physics;
 mod simulation;
 
 use clap::{Parser, ValueEnum, value_parser};
+use decoupled::Decoupled;
 use imbrex::{Builder, Error, Flow, Result, Runtime};
 use imbrex_kit::progress::Bar;
 use imbrex_kit::{memory, program};
@@ -26,6 +28,10 @@ struct Flags {
     /// How particles get to their next actor
     #[arg(long, value_enum, default_value_t = Exchange::Neighbours)]
     exchange: Exchange,
+    /// With --exchange decoupled, the fraction of the workers that only exchange; the actors then
+    /// stay on the others, unbalanced [default: every worker does both]
+    #[arg(long, value_parser = imbrex_kit::flags::share)]
+    share: Option<f64>,
     /// Actors along each side, at most 64
     #[arg(long, default_value_t = 8)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(physics::FINEST_GRID)))]
@@ -41,28 +47,40 @@ struct Flags {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Exchange {
     /// Each actor trades with the six beside it, in every step
     Neighbours,
+    /// Each actor streams them to an exchange group, which delivers them in one hop
+    Decoupled,
 }
 
-fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
+/// Runs the cells to their end, and returns the seconds that took.
+fn simulate(rt: &Runtime, steps: u64) -> Result<f64> {
+    let (bar, began) = (Bar::new("particles", steps), Instant::now());
+    // The runtime balances the load before a run returns at a sync.
+    while steps > 0 && rt.run_with(|step| bar.set(step))? == Flow::Sync {}
+    Ok(began.elapsed().as_secs_f64())
+}
+
+fn run(flags: &Flags, decoupled: &Decoupled, rt: &Runtime) -> Result<()> {
     let Flags { particles, steps, sync_every, even, .. } = *flags;
     let cloud = cloud::Cloud { particles, even, side: flags.blocks as usize };
     memory::check(cloud.bytes(), 1, "lower --particles or --blocks").map_err(Error::usage)?;
     let schedule = simulation::Schedule { steps, sync_every };
-    let cells = match flags.exchange {
-        Exchange::Neighbours => cloud.spawn::<simulation::Cell>(rt, schedule)?,
+    let (seconds, (count, checksum)) = match flags.exchange {
+        Exchange::Neighbours => {
+            let cells = cloud.spawn::<simulation::Cell>(rt, schedule)?;
+            (simulate(rt, steps)?, cloud::census(rt, cells)?)
+        }
+        Exchange::Decoupled => {
+            let cells = decoupled.start(rt, cloud, schedule)?;
+            let seconds = simulate(rt, steps)?;
+            decoupled.streams.finish(rt)?;
+            (seconds, cloud::census(rt, cells)?)
+        }
     };
 
-    let (bar, began) = (Bar::new("particles", steps), Instant::now());
-    // The runtime balances the load before a run returns at a sync.
-    while steps > 0 && rt.run_with(|step| bar.set(step))? == Flow::Sync {}
-    let seconds = began.elapsed().as_secs_f64();
-    bar.finish();
-
-    let (count, checksum) = cloud::census(rt, cells)?;
     let result = serde_json::json!({
         "count": count,
         "checksum": format!("{checksum:016x}"),
@@ -77,5 +95,10 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
 
 fn main() -> ExitCode {
     let flags: Flags = program::flags();
-    Builder::new().register(cloud::cell_kind()).main(|rt| run(&flags, rt))
+    if flags.share.is_some() && flags.exchange != Exchange::Decoupled {
+        program::refuse("--share needs --exchange decoupled");
+    }
+    let decoupled = Decoupled::plan(flags.share).unwrap_or_else(|cause| program::refuse(cause));
+    let builder = Builder::new().register(cloud::cell_kind()).register(decoupled::reporter_kind());
+    decoupled.streams.register(builder).main(|rt| run(&flags, &decoupled, rt))
 }

@@ -39,11 +39,7 @@ impl Step for Cell {
 impl Cell {
     /// One step, of this actor or of one that wraps it.
     pub(crate) async fn advance<A: Step>(&mut self, cx: &Cx<A>) -> Result<Flow> {
-        let step = cx.step();
-        cx.team().for_rows(&mut self.particles, 1, |_, some| physics::push(some, step));
-
-        let (here, [side]) = (cx.index().coords::<3>(), cx.shape().sizes());
-        let mut travellers = self.take_out(|particle| particle.cell(side) != here);
+        let (mut travellers, [side]) = (self.push(cx), cx.shape().sizes());
         // One axis at a time: a particle that crosses an edge or a corner makes two or three hops,
         // and a cell talks to 6 neighbours and not to 26.
         for axis in 0..3 {
@@ -58,16 +54,28 @@ impl Cell {
                 travellers.extend_from_slice(&cx.recv(CROSSING, face).await?);
             }
         }
-        travellers.into_iter().for_each(|particle| self.particles.push(particle));
+        Ok(self.settle(&travellers, cx.step()))
+    }
 
+    /// Pushes the particles, and takes out those that have left the cell.
+    pub(crate) fn push<A: Step>(&mut self, cx: &Cx<A>) -> Vec<Particle> {
+        let step = cx.step();
+        cx.team().for_rows(&mut self.particles, 1, |_, some| physics::push(some, step));
+        let (here, [side]) = (cx.index().coords::<3>(), cx.shape().sizes());
+        self.take_out(|particle| particle.cell(side) != here)
+    }
+
+    /// Takes in the `arrivals`, and says what follows this `step`.
+    pub(crate) fn settle(&mut self, arrivals: &[Particle], step: u64) -> Flow {
+        arrivals.iter().for_each(|&particle| self.particles.push(particle));
         // The first sync follows the first step, so that a bad placement does not last.
-        Ok(if step + 1 >= self.schedule.steps {
+        if step + 1 >= self.schedule.steps {
             Flow::Done
         } else if step.is_multiple_of(self.schedule.sync_every) {
             Flow::Sync
         } else {
             Flow::Continue
-        })
+        }
     }
 
     /// Removes and returns the particles that have `left`.
