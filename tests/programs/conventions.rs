@@ -4,8 +4,10 @@ use crate::run::run;
 
 /// Each program, a quick use of it, and the numbers in its JSON.
 const PROGRAMS: &[(&str, &str, &[&str])] = &[
+    ("cg", "--poisson 5 --mode blocking", &["iterations", "solution_sum", "seconds"]),
     ("hello", "--actors 3", &["ranks"]),
     ("jacobi", "--size 8 --blocks 2 --steps 3", &["steps", "seconds", "ranks", "workers"]),
+    ("monitor", "--segments 2 --points 20 --steps 30", &["temperature", "samples", "seconds"]),
     ("particles", "--particles 9 --steps 2 --exchange neighbours", &["count", "seconds"]),
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
     ("race", "--fixed", &["count"]),
@@ -25,7 +27,9 @@ fn help_names_the_flags() {
     let more = [
         ("sssp", "--input --source"),
         ("jacobi", "--input --output --tolerance --checkpoint --checkpoint-every --restart"),
-        ("particles", "--blocks --sync-every --even"),
+        ("particles", "--blocks --sync-every --even --share"),
+        ("cg", "--matrix --tolerance --max-iterations --blocks --share"),
+        ("monitor", "--target --every --stride --sampling --unsteered"),
     ];
     for (name, flags) in uses.chain(more) {
         let help = run(&format!("{name} --help")).succeeds();
@@ -62,6 +66,15 @@ fn bad_flags_are_refused() {
         run(&format!("{name} --colour red")).refuses("--colour");
     }
     for (line, cause) in [
+        ("cg --poisson 0", "--poisson"),
+        ("cg --poisson 1626", "--poisson"),
+        ("cg --poisson 4 --matrix a.mtx", "cannot be used with"),
+        ("cg --tolerance 0", "--tolerance"),
+        ("cg --tolerance nan", "--tolerance"),
+        ("cg --mode eager", "--mode"),
+        ("cg --blocks 0", "--blocks"),
+        ("cg --share 0.5", "--mode decoupled"),
+        ("cg --mode decoupled --share 1", "--share"),
         ("hello --actors many", "--actors"),
         ("jacobi --size 0", "--size"),
         ("jacobi --size -4", "--size"),
@@ -72,6 +85,11 @@ fn bad_flags_are_refused() {
         ("jacobi --tolerance nan", "--tolerance"),
         ("jacobi --checkpoint saves --checkpoint-every 0", "--checkpoint-every"),
         ("jacobi --checkpoint-every 5", "required"),
+        ("monitor --stride 0", "--stride"),
+        ("monitor --every 0", "--every"),
+        ("monitor --target -5", "--target"),
+        ("particles --share 0.5", "--exchange decoupled"),
+        ("particles --exchange decoupled --share 0", "--share"),
         ("particles --particles -1", "--particles"),
         ("particles --steps many", "--steps"),
         ("particles --exchange post", "--exchange"),

@@ -1,11 +1,13 @@
 //! The examples, started as an outside script starts them.
 
+mod cg;
 mod checkpoints;
 mod conventions;
 mod fields;
 #[cfg(unix)]
 mod interruptions;
 mod jacobi;
+mod monitor;
 #[cfg(feature = "mpi")]
 mod mpirun;
 mod particles;

@@ -2,7 +2,7 @@
 
 use crate::jacobi::{check, settle};
 use crate::run::{mpirun, run};
-use crate::{checkpoints, fields, interruptions, particles, sssp};
+use crate::{cg, checkpoints, fields, interruptions, monitor, particles, sssp};
 
 const RANKS: [usize; 4] = [1, 2, 3, 5];
 
@@ -83,6 +83,22 @@ fn particles_give_the_serial_checksum() {
     let moved = particles::check(mpirun(3, "particles --blocks 3").with("BALANCE=rotate"), 400, 10);
     assert!(moved > 0);
     particles::check(mpirun(2, "particles --blocks 4"), 3000, 10);
+    let decoupled = mpirun(3, "particles --blocks 4 --exchange decoupled");
+    assert!(particles::check(decoupled.with("BALANCE=rotate"), 400, 10) > 0);
+}
+
+#[test]
+fn cg_gives_the_same_bits_as_alone() {
+    let alone = cg::answer(run("cg --poisson 8 --blocks 5"));
+    for (ranks, mode) in [(2, "overlapped"), (3, "decoupled --share 0.3")] {
+        let line = format!("cg --poisson 8 --blocks 5 --mode {mode}");
+        assert_eq!(cg::answer(mpirun(ranks, &line)), alone, "{mode}");
+    }
+}
+
+#[test]
+fn the_monitor_steers_other_ranks() {
+    monitor::steers(mpirun(2, monitor::SMALL), 500);
 }
 
 #[test]

@@ -54,6 +54,27 @@ fn edge_sizes_give_the_serial_checksum() {
     assert_eq!(json["checksum"], serial(300, 5, true));
 }
 
+#[test]
+fn an_exchange_group_gives_the_serial_checksum() {
+    let decoupled = |flags: &str| run(&format!("particles --exchange decoupled {flags}"));
+    for (flags, layout) in [
+        ("--blocks 1", "RANKS=3 WORKERS=1"),
+        ("--blocks 2", "WORKERS=1"),
+        ("--blocks 3", "WORKERS=3 BALANCE=greedy"),
+        ("--blocks 5 --sync-every 100", "SIM_SEED=1 RANKS=5 WORKERS=2"),
+        ("--blocks 4 --share 0.5", "SIM_SEED=2 RANKS=4 WORKERS=1"),
+        ("--blocks 3 --share 0.25", "WORKERS=1"),
+    ] {
+        check(decoupled(flags).with(layout), 500, 12);
+    }
+    let rotate = "RANKS=3 WORKERS=2 BALANCE=rotate";
+    assert!(check(decoupled("--blocks 3").with(rotate), 500, 12) > 0);
+    assert_eq!(check(decoupled("--blocks 3 --share 0.3").with(rotate), 500, 12), 0);
+    for (particles, steps) in [(0, 6), (50, 0)] {
+        check(decoupled("--blocks 3").with("RANKS=2 WORKERS=1"), particles, steps);
+    }
+}
+
 /// The program fails if a particle ends in the wrong cell, so these cross in the last step.
 #[test]
 fn particles_that_cross_an_edge_or_a_corner_arrive_in_that_step() {
@@ -66,7 +87,10 @@ fn particles_that_cross_an_edge_or_a_corner_arrive_in_that_step() {
     };
     let hops = Vec::from_iter(before.iter().zip(&after).map(hops));
     assert!(hops.contains(&2) && hops.contains(&3));
-    check(run(&format!("particles --blocks {side}")).with("RANKS=2"), particles, 1);
+    for exchange in ["neighbours", "decoupled"] {
+        let program = run(&format!("particles --blocks {side} --exchange {exchange}"));
+        check(program.with("RANKS=2"), particles, 1);
+    }
 }
 
 #[test]
