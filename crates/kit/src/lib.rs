@@ -4,14 +4,18 @@
 
 pub mod bench;
 mod error;
+pub mod events;
 pub mod examples;
+pub mod flags;
 pub mod heap;
 pub mod jacobi;
 pub mod memory;
 pub mod mtx;
 pub mod npy;
+pub mod pieces;
 pub mod plot;
 pub mod program;
 pub mod progress;
+pub mod words;
 
 pub use error::InputError;
