@@ -80,7 +80,8 @@ fn compare(flags: &Flags, scores: &mut Scores, shape: &str, element: Element, le
         Unit::BytesPerSecond,
         &rates[2],
         ("one stage", &rates[0]),
-        Target::AtLeast(0.9),
+        // Ranks that share cores say nothing about the target.
+        if cores < ranks && flags.oversubscribe { Target::None } else { Target::AtLeast(0.9) },
     );
 }
 
