@@ -32,7 +32,7 @@ struct Flags {
     #[command(flatten)]
     plan: Plan,
     /// How many million words to count; each million takes about 6 MB of disk
-    #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     millions: u32,
 }
 
