@@ -148,7 +148,7 @@ impl<'a, F: Form, C: Message> Draft<'a, F, C> {
     }
 
     /// Makes a producer that finds the stream full keep an even sample and count the rest as
-    /// dropped, rather than wait.
+    /// dropped, rather than wait. Consumers that stop altogether for a while see a gap.
     pub fn sampling(mut self) -> Self {
         self.options.overflow = Overflow::Sample;
         self

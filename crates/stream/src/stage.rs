@@ -1,6 +1,5 @@
 //! What a stage's code can do.
 
-use crate::form::unfit;
 use crate::inlet::Reader;
 use crate::member::Hub;
 use crate::post::Packet;
@@ -44,7 +43,12 @@ impl Stage {
 
     /// What the driver gave to [`Streams::start`](crate::Streams::start).
     pub fn args<A: DeserializeOwned>(&self) -> Result<A> {
-        self.hub.args.clone().open(0).map_err(unfit::<A>)
+        self.hub.args.clone().open(0).map_err(|_| {
+            let wanted = std::any::type_name::<A>();
+            Error::new(format!(
+                "the streams were not started with a `{wanted}`; pass one to `Streams::start`"
+            ))
+        })
     }
 
     /// The sending end of a channel from this group.

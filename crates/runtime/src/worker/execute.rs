@@ -291,6 +291,10 @@ impl Worker {
 #[cold]
 fn blame(error: Error, element: &Element, entry: Entry) -> Error {
     let site = &element.site;
+    // The services of imbrex's own crates say what was at work in their own terms.
+    if site.shard.name.starts_with("imbrex.") {
+        return error.within(format_args!("rank {}", site.rank()));
+    }
     let step = element.stepper.as_ref().map(|stepper| format!(" at step {}", stepper.step()));
     let call = match entry {
         Entry::Call(_) => format!(" handling `{}`", entry.name(element)),

@@ -84,7 +84,7 @@ impl Accounts {
     }
 
     pub(super) fn pay(&mut self, consumer: usize, charge: usize) {
-        match self.owes(consumer) - charge {
+        match self.owes(consumer).saturating_sub(charge) {
             0 => self.unpaid.remove(&consumer),
             owed => self.unpaid.insert(consumer, owed),
         };
