@@ -7,3 +7,5 @@ mod random;
 mod refusals;
 mod replay;
 mod reports;
+#[cfg(feature = "stream")]
+mod streams;

@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 ///
 /// let left = residuals.finish();
 /// assert_eq!((left.late, left.unmet[0].number), (1, 2));
-/// # imbrex_runtime::Result::Ok(())
+/// # Ok::<(), imbrex_runtime::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Threshold<T> {

@@ -21,7 +21,7 @@ use std::ops::Range;
 /// }
 /// assert_eq!(sums, [1 + 2 + 3, 3 + 4 + 5, 5 + 6 + 7]);
 /// assert_eq!(windows.unfinished(), [7, 8]);
-/// # imbrex_runtime::Result::Ok(())
+/// # Ok::<(), imbrex_runtime::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct CountWindows<T> {
@@ -95,7 +95,7 @@ impl<T> CountWindows<T> {
 /// windows.add(1, 7, |sum| *sum += 16.0)?;
 /// assert_eq!(windows.late(), 1);
 /// assert!(windows.finish().eq([(10..20, 8.0), (20..30, 2.0)]));
-/// # imbrex_runtime::Result::Ok(())
+/// # Ok::<(), imbrex_runtime::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct TimeWindows<A> {

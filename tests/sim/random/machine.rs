@@ -5,9 +5,9 @@ use imbrex::Builder;
 use std::fmt;
 
 #[derive(Clone)]
-pub(super) struct Machine {
-    pub(super) ranks: usize,
-    pub(super) workers: usize,
+pub(crate) struct Machine {
+    pub(crate) ranks: usize,
+    pub(crate) workers: usize,
     policy: String,
     link: String,
     faults: String,
@@ -21,7 +21,7 @@ fn some_of(dice: &mut Dice, choices: &[(&str, usize)]) -> String {
 }
 
 impl Machine {
-    pub(super) fn draw(dice: &mut Dice, wide: bool) -> Self {
+    pub(crate) fn draw(dice: &mut Dice, wide: bool) -> Self {
         let (ranks, workers) = match dice.pick(&[1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 0]) {
             _ if wide => (100 + dice.below(40), 1),
             0 => (7 + dice.below(6), dice.pick(&[1, 1, 2])),
@@ -42,11 +42,11 @@ impl Machine {
     }
 
     /// Whether there are enough ranks for aggregation to relay, and for balancing in groups.
-    pub(super) fn is_wide(&self) -> bool {
+    pub(crate) fn is_wide(&self) -> bool {
         self.ranks >= 100
     }
 
-    pub(super) fn builder(&self, seed: u64) -> Builder {
+    pub(crate) fn builder(&self, seed: u64) -> Builder {
         let builder = Builder::new().sim_seed(seed).ranks(self.ranks).workers(self.workers);
         builder.policy(&self.policy).link(&self.link).sim_faults(&self.faults).balance(self.balance)
     }

@@ -20,11 +20,11 @@
 
 mod actor;
 mod calls;
-mod dice;
+pub(crate) mod dice;
 mod driver;
 mod layout;
 mod ledger;
-mod machine;
+pub(crate) mod machine;
 mod pauses;
 mod payload;
 mod reductions;
@@ -41,31 +41,34 @@ use std::{env, panic, thread};
 /// A lost message keeps a job looking for quiescence for ever, so a seed gets only this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = env::var("SIM_SEEDS") else { return 0..1000 };
+fn seeds(usual: u64) -> Range<u64> {
+    let Ok(text) = env::var("SIM_SEEDS") else { return 0..usual };
     let number = |word: &str| word.trim().parse().ok();
     let range = text.split_once("..").and_then(|(start, end)| Some(number(start)?..number(end)?));
     let range = range.filter(|range| !range.is_empty());
     range.unwrap_or_else(|| panic!("SIM_SEEDS={text} names no seeds; write as in 1000..2000"))
 }
 
-fn check(seed: u64) -> imbrex::Result<()> {
-    let run = || driver::run(Script::draw(seed), seed, |builder| builder).map(drop);
-    panic::catch_unwind(run).unwrap_or_else(|_| Err(imbrex::Error::new("a panic, shown above")))
-}
-
-fn fail(seed: u64, what: impl std::fmt::Display) -> ! {
-    panic!(
-        "seed {seed} fails: {what}\non {}\nreplay it with\n  \
-         SIM_SEEDS={seed}..{} cargo test --test sim random_programs",
-        Script::draw(seed).layout,
-        seed + 1
-    )
-}
-
-#[test]
-fn random_programs_agree_with_the_model() {
-    let (seeds, (report, reports)) = (seeds(), mpsc::channel());
+/// Runs each seed, on all cores. `test` and `describe` are for the report of a failure.
+pub(crate) fn check_seeds(
+    test: &str,
+    usual: u64,
+    run: fn(u64) -> imbrex::Result<()>,
+    describe: fn(u64) -> String,
+) {
+    let check = move |seed| {
+        let outcome = panic::catch_unwind(|| run(seed));
+        outcome.unwrap_or_else(|_| Err(imbrex::Error::new("a panic, shown above")))
+    };
+    let fail = |seed: u64, what: &dyn std::fmt::Display| -> ! {
+        panic!(
+            "seed {seed} fails: {what}\non {}\nreplay it with\n  \
+             SIM_SEEDS={seed}..{} cargo test --test sim {test}",
+            describe(seed),
+            seed + 1
+        )
+    };
+    let (seeds, (report, reports)) = (seeds(usual), mpsc::channel());
     let left = Arc::new(Mutex::new(seeds.clone()));
     for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
         let (left, report) = (left.clone(), report.clone());
@@ -75,7 +78,7 @@ fn random_programs_agree_with_the_model() {
         });
     }
     // Seeds are judged in order, so that the lowest failure is the one reported.
-    let (mut passed, mut failed) = (BTreeSet::new(), Vec::new());
+    let (mut passed, mut failed) = (BTreeSet::new(), Vec::<(u64, imbrex::Error)>::new());
     for seed in seeds {
         while !passed.remove(&seed) {
             if let Some((_, error)) = failed.iter().find(|(other, _)| *other == seed) {
@@ -87,10 +90,16 @@ fn random_programs_agree_with_the_model() {
                     *left.lock().unwrap() = 0..0;
                     failed.push((other, error));
                 }
-                Err(_) => fail(seed, "the job does not end"),
+                Err(_) => fail(seed, &"the job does not end"),
             }
         }
     }
+}
+
+#[test]
+fn random_programs_agree_with_the_model() {
+    let run = |seed| driver::run(Script::draw(seed), seed, |builder| builder).map(drop);
+    check_seeds("random_programs", 1000, run, |seed| Script::draw(seed).layout.to_string());
 }
 
 /// Whether a share is given by the end of `run` to a round that another member has yet to join.
