@@ -24,7 +24,7 @@ use system::System;
 struct Flags {
     /// A is the 7-point Laplacian on an N×N×N grid: 6 on the diagonal, -1 for each neighbour, and
     /// zero beyond the boundary. N is at most 1625
-    #[arg(long, value_name = "N", default_value_t = 100)]
+    #[arg(long, value_name = "N", default_value_t = 80)]
     #[arg(value_parser = value_parser!(u32).range(1..=1625))]
     poisson: u32,
     /// A is in this Matrix Market coordinate file. It must be real, symmetric and positive
