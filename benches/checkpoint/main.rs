@@ -134,7 +134,7 @@ fn main() {
     program::line(format_args!(
         "{scores}\nA stall is the time in `save`, and the extra time of the steps after it, each of \
          which writes to all the state.\nIt includes copy-on-write, and the processor time that \
-         the writers take from the {threads} workers. Copies use {threads} threads.\nRestores and \
-         reads find the files in the page cache."
+         the writers take from the {threads} workers. Copies use {threads} threads.\nA restore reads \
+         from the disk, and its baseline from the page cache."
     ));
 }

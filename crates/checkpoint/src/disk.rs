@@ -1,26 +1,25 @@
 //! Durable changes to the file system that never replace what is there.
 
+use crate::direct::Direct;
 use crate::{Fault, names};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-
-/// Writeback is started each time that this many bytes have been written.
-const STRIDE: u64 = 8 << 20;
 
 /// Makes the file with this role, durably. It gets its name only once it is whole, and a failure
 /// removes what was written.
 pub(crate) fn publish<T>(
     draft: &Path,
     role: u32,
-    fill: impl FnOnce(&mut Eager) -> io::Result<T>,
+    fill: impl FnOnce(&mut Direct) -> io::Result<T>,
 ) -> Result<T, Fault> {
     let name = names::file(role);
     let (path, unfinished) = (draft.join(&name), draft.join(format!("{}{name}", names::WRITING)));
     let fault = |error| Fault::writing(&path, error);
     let file = File::create_new(&unfinished).map_err(fault)?;
-    let mut out = Eager { file, written: 0, started: 0 };
-    let filled = fill(&mut out).and_then(|value| out.file.sync_all().map(|()| value));
+    let mut out = Direct::new(file);
+    let filled = fill(&mut out)
+        .and_then(|value| out.flush().and_then(|()| out.file.sync_all()).map(|()| value));
     drop(out);
     let named = filled.and_then(|value| rename(&unfinished, &path).map(|()| value));
     if named.is_err() {
@@ -28,30 +27,6 @@ pub(crate) fn publish<T>(
         let _ = fs::remove_file(&unfinished);
     }
     named.and_then(|value| sync_folder(draft).map(|()| value)).map_err(fault)
-}
-
-/// A file whose bytes start for the disk as they are written, so the final sync has little to do.
-pub(crate) struct Eager {
-    file: File,
-    written: u64,
-    started: u64,
-}
-
-impl Write for Eager {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = self.file.write(bytes)?;
-        self.written += taken as u64;
-        let end = self.written - self.written % STRIDE;
-        if end > self.started {
-            os::start_writeback(&self.file, self.started, end - self.started);
-            self.started = end;
-        }
-        Ok(taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
 }
 
 /// Renames, unless `to` exists.
@@ -80,13 +55,8 @@ fn is_unsupported(error: &io::Error) -> bool {
 
 #[cfg(target_os = "linux")]
 mod os {
-    use super::{File, Path, io};
-    use rustix::fs::{Advice, CWD, RenameFlags, fadvise, renameat_with};
-
-    /// Linux answers this advice by starting to write the range, and does not wait for it.
-    pub(super) fn start_writeback(file: &File, offset: u64, len: u64) {
-        let _ = fadvise(file, offset, std::num::NonZeroU64::new(len), Advice::DontNeed);
-    }
+    use super::{Path, io};
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
 
     pub(super) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
         Ok(renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?)
@@ -95,9 +65,7 @@ mod os {
 
 #[cfg(not(target_os = "linux"))]
 mod os {
-    use super::{ErrorKind, File, Path, io};
-
-    pub(super) fn start_writeback(_: &File, _: u64, _: u64) {}
+    use super::{ErrorKind, Path, io};
 
     pub(super) fn rename_new(_: &Path, _: &Path) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())

@@ -27,6 +27,18 @@ pub struct Consumer<F, C = ()> {
     types: PhantomData<fn() -> (F, C)>,
 }
 
+/// Written out, since `poll_fn` is not inlined, and the call takes longer than the element.
+struct Receiving<'a, F, C>(&'a mut Consumer<F, C>);
+
+impl<F: Form, C: Message> Future for Receiving<'_, F, C> {
+    type Output = Result<Option<F::Item>>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context) -> Poll<Self::Output> {
+        self.0.poll_item(task)
+    }
+}
+
 impl<F: Form, C: Message> Consumer<F, C> {
     pub(crate) fn new(inlet: Rc<RefCell<Inlet>>) -> Self {
         Self { inlet, batch: Batch::default(), at: 0, source: 0, types: PhantomData }
@@ -64,10 +76,7 @@ impl<F: Form, C: Message> Consumer<F, C> {
     /// Waits for the next element. It gives `None` once all producers have ended and all is received.
     #[inline(always)]
     pub fn recv(&mut self) -> impl Future<Output = Result<Option<F::Item>>> {
-        poll_fn(
-            #[inline(always)]
-            |task| self.poll_item(task),
-        )
+        Receiving(self)
     }
 
     /// The producer of the last element: its number in its group, or its worker if it is an actor.

@@ -11,8 +11,9 @@ use imbrex_runtime::{Error, Message, Result, Site};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 /// The sending end of a channel, for a stage or an actor.
 ///
@@ -23,6 +24,19 @@ pub struct Producer<F: Form, C = ()> {
     key: Option<Key<F>>,
     is_actor: bool,
     steering: PhantomData<fn() -> C>,
+}
+
+/// What is left to do of a `send`, which is mostly nothing. An `async fn` would store and load the
+/// element and its own state each time, and that takes longer than the send.
+struct Sending<'a>(Option<Pin<Box<dyn Future<Output = Result<()>> + 'a>>>);
+
+impl Future for Sending<'_> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context) -> Poll<Result<()>> {
+        self.0.as_mut().map_or(Poll::Ready(Ok(())), |rest| rest.as_mut().poll(task))
+    }
 }
 
 impl<F: Form, C: Message> Channel<F, C> {
@@ -72,17 +86,23 @@ impl<F: Form, C: Message> Producer<F, C> {
         if bytes.max(batch.count) < *mark { Ok(None) } else { Ok(Some((at, outlet.tend(at)?))) }
     }
 
-    /// Sends one element. While the stream is full this waits, and the worker runs other things.
-    ///
-    /// It fails if a consumer has left.
+    /// Sends one element. It is taken at once, and the future waits while the stream is full, so the
+    /// worker runs other things. It fails if a consumer has left.
     #[inline(always)]
-    pub async fn send(&self, item: F::Item) -> Result<()> {
-        match self.put(&item)? {
-            None | Some((_, Next::GoOn)) => Ok(()),
-            Some((lane, next)) => {
-                drop(item);
-                self.obey(lane, next).await
-            }
+    #[must_use = "without `.await`, nothing holds the producer back, and errors are lost"]
+    pub fn send(&self, item: F::Item) -> impl Future<Output = Result<()>> {
+        match self.put(&item).transpose() {
+            None => Sending(None),
+            Some(sequel) => self.follow(sequel),
+        }
+    }
+
+    #[inline(never)]
+    fn follow(&self, sequel: Result<(usize, Next)>) -> Sending<'_> {
+        match sequel {
+            Ok((_, Next::GoOn)) => Sending(None),
+            Ok((lane, next)) => Sending(Some(Box::pin(self.obey(lane, next)))),
+            Err(error) => Sending(Some(Box::pin(std::future::ready(Err(error))))),
         }
     }
 
@@ -109,7 +129,6 @@ impl<F: Form, C: Message> Producer<F, C> {
         Ok(())
     }
 
-    #[inline(never)]
     async fn obey(&self, lane: usize, next: Next) -> Result<()> {
         match next {
             Next::GoOn => {}
@@ -169,19 +188,33 @@ impl<F: Form, C: Message> Producer<F, C> {
 /// Views of plain data, which are gathered straight into the outgoing batch.
 impl<T: Pod, C: Message> Producer<T, C> {
     /// Sends each element of `items`, at the speed of a copy.
-    pub async fn send_slice(&self, mut items: &[T]) -> Result<()> {
+    pub async fn send_slice(&self, items: &[T]) -> Result<()> {
+        let copy = |from: usize, out: &mut [u8]| {
+            out.copy_from_slice(&bytemuck::cast_slice(&items[from..])[..out.len()])
+        };
+        self.gather(items.len(), |at| items[at], copy).await
+    }
+
+    /// Sends `item(0)` to `item(len - 1)`. Where they all take one lane, `fill` writes runs of them,
+    /// from a given one on.
+    async fn gather(
+        &self,
+        len: usize,
+        item: impl Fn(usize) -> T,
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<()> {
         if self.key.is_some() || size_of::<T>() == 0 || self.outlet.borrow().is_sampling() {
-            return self.send_all(items.iter().copied()).await;
+            return self.send_all((0..len).map(item)).await;
         }
-        while !items.is_empty() {
+        let mut sent = 0;
+        while sent < len {
             let next = {
                 let outlet = &mut *self.outlet.borrow_mut();
                 outlet.check()?;
-                let room = outlet.room().div_ceil(size_of::<T>()).clamp(1, items.len());
-                let (batch, (some, rest)) = (&mut outlet.lanes[0].batch, items.split_at(room));
-                batch.elements.body.extend_from_slice(bytemuck::cast_slice(some));
-                (batch.count, items) = (batch.count + room, rest);
-                let Lane { batch, mark, .. } = &outlet.lanes[0];
+                let count = outlet.room().div_ceil(size_of::<T>()).clamp(1, len - sent);
+                let Lane { batch, mark, .. } = &mut outlet.lanes[0];
+                fill(sent, batch.elements.body.grow(count * size_of::<T>()));
+                (batch.count, sent) = (batch.count + count, sent + count);
                 if batch.elements.body.len() < *mark { Next::GoOn } else { outlet.tend(0)? }
             };
             self.obey(0, next).await?;
@@ -189,12 +222,21 @@ impl<T: Pod, C: Message> Producer<T, C> {
         Ok(())
     }
 
+    async fn send_view(&self, len: usize, item: impl Fn(usize) -> T) -> Result<()> {
+        let fill = |from: usize, out: &mut [u8]| {
+            for (at, place) in (from..).zip(out.chunks_exact_mut(size_of::<T>())) {
+                place.copy_from_slice(bytemuck::bytes_of(&item(at)));
+            }
+        };
+        self.gather(len, &item, fill).await
+    }
+
     /// Sends `items[0]`, `items[stride]` and so on, such as a column of a grid.
     pub async fn send_strided(&self, items: &[T], stride: usize) -> Result<()> {
         if stride == 0 {
             return Err(Error::new("a stride of 0 never ends; give 1 or more"));
         }
-        self.send_all(items.iter().step_by(stride).copied()).await
+        self.send_view(items.len().div_ceil(stride), |at| items[at * stride]).await
     }
 
     /// Sends `items[i]` for each `i` in `indices`. If one is out of range, it sends nothing.
@@ -205,6 +247,6 @@ impl<T: Pod, C: Message> Producer<T, C> {
                 items.len()
             )));
         }
-        self.send_all(indices.iter().map(|&index| items[index])).await
+        self.send_view(indices.len(), |at| items[indices[at]]).await
     }
 }

@@ -54,6 +54,15 @@ impl Bytes {
         self.len += bytes.len();
     }
 
+    /// Appends `len` bytes left over from an earlier use, and returns them to be overwritten.
+    #[inline]
+    pub fn grow(&mut self, len: usize) -> &mut [u8] {
+        let start = self.len;
+        self.room(len);
+        self.len += len;
+        &mut self.make_mut()[start..]
+    }
+
     /// Keeps at most the first `len` bytes.
     #[inline]
     pub fn truncate(&mut self, len: usize) {

@@ -1,0 +1,89 @@
+//! Writing a large file past the page cache.
+//!
+//! A checkpoint is seldom read. In the cache it would push out the job's own data, and finding pages
+//! for it takes the kernel far longer than the copy, on cores that the job wants.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+
+/// The size of a write, and what its address and its place in the file are multiples of.
+const CHUNK: usize = 8 << 20;
+const ALIGN: usize = 4096;
+
+/// Gathers bytes into aligned chunks. Where the file system refuses those, it uses the cache after all.
+pub(crate) struct Direct {
+    pub(crate) file: File,
+    /// The chunk so far begins at `start`.
+    buffer: Vec<u8>,
+    start: usize,
+    is_refused: bool,
+}
+
+impl Direct {
+    pub(crate) fn new(file: File) -> Self {
+        let mut buffer = Vec::<u8>::with_capacity(CHUNK + ALIGN);
+        let start = buffer.as_ptr().addr().wrapping_neg() % ALIGN;
+        buffer.resize(start, 0);
+        Self { file, buffer, start, is_refused: false }
+    }
+
+    fn drain(&mut self, is_direct: bool) -> io::Result<()> {
+        let mut rest = &self.buffer[self.start..];
+        if is_direct && !self.is_refused {
+            match bypass_cache(&self.file, true).and_then(|()| self.file.write(rest)) {
+                Ok(written) => rest = &rest[written..],
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                // If the disk is at fault, the plain write will say so.
+                Err(_) => self.is_refused = true,
+            }
+            bypass_cache(&self.file, false)?;
+        }
+        self.file.write_all(rest)?;
+        self.buffer.truncate(self.start);
+        Ok(())
+    }
+}
+
+impl Write for Direct {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() == self.start + CHUNK {
+            self.drain(true)?;
+        }
+        let taken = bytes.len().min(self.start + CHUNK - self.buffer.len());
+        self.buffer.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    /// Only the end of a file should be flushed, since what follows would not be aligned.
+    fn flush(&mut self) -> io::Result<()> {
+        self.drain(false)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn bypass_cache(file: &File, on: bool) -> io::Result<()> {
+    use rustix::fs::{OFlags, fcntl_setfl};
+    Ok(fcntl_setfl(file, if on { OFlags::DIRECT } else { OFlags::empty() })?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn bypass_cache(_: &File, on: bool) -> io::Result<()> {
+    if on { Err(ErrorKind::Unsupported.into()) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_around_the_size_of_a_chunk_come_out_whole() {
+        let bytes: Vec<u8> = (0..251).collect::<Vec<_>>().repeat(2 * CHUNK / 251 + 2);
+        for len in [0, 1, CHUNK, CHUNK + 1, 2 * CHUNK + 77] {
+            let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+            let mut out = Direct::new(File::create(&path).unwrap());
+            bytes[..len].chunks(1_000_003).for_each(|piece| out.write_all(piece).unwrap());
+            out.flush().unwrap();
+            assert!(std::fs::read(&path).unwrap() == bytes[..len], "{len} bytes");
+        }
+    }
+}
