@@ -172,3 +172,38 @@ fn sleep_lasts_its_time_and_can_be_given_up(job: &Setup) -> Result<()> {
         assert!(sleepers.iter().all(|sleeper| sleeper.slept >= Duration::from_millis(8)));
     })
 }
+
+actor!(Plodder {});
+
+impl Step for Plodder {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        let ended = cx.worker_local(std::cell::Cell::<u64>::default);
+        // The worker's four have all ended the last step.
+        assert_eq!(ended.get() / 4, cx.step());
+        std::thread::sleep(std::time::Duration::from_micros(200));
+        // Giving way puts the end of the step behind the other actors' beginnings.
+        let mut has_waited = false;
+        std::future::poll_fn(|task| {
+            task.waker().wake_by_ref();
+            if std::mem::replace(&mut has_waited, true) {
+                std::task::Poll::Ready(())
+            } else {
+                std::task::Poll::Pending
+            }
+        })
+        .await;
+        ended.set(ended.get() + 1);
+        Ok(if cx.step() < 5 { Flow::Continue } else { Flow::Done })
+    }
+}
+
+#[test]
+fn a_step_that_begins_with_long_computing_waits_for_short_work() {
+    let builder =
+        imbrex::Builder::new().workers(2).register(imbrex::kind::<Plodder>("plodder", 1).steps());
+    builder
+        .drive(|rt| {
+            rt.spawn::<Plodder>("plodders", Shape::line(8), Plodder {}).and_then(|_| rt.run())
+        })
+        .unwrap();
+}

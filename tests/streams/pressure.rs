@@ -155,3 +155,53 @@ fn a_consumer_100_times_slower_loses_nothing_and_memory_stays_flat() {
         program.on(&setup).run().assert_succeeded();
     }
 }
+
+/// The producer ends only once its consumer, on the same worker, has had a turn and steered it.
+#[test]
+fn a_producer_that_flushes_after_each_element_still_gives_way() {
+    let mut plan = Plan::new();
+    let [from, to] = ["from", "to"].map(|name| plan.group(name, Size::All));
+    let numbers = plan.channel::<u64>("numbers").sampling().steered_by::<()>().between(from, to);
+    plan.stage(from, async move |stage| {
+        let out = stage.producer(numbers)?;
+        while out.steering()?.is_none() {
+            out.send(7).await?;
+            out.flush();
+        }
+        Ok(())
+    });
+    plan.stage(to, async move |stage| {
+        let mut input = stage.consumer(numbers)?;
+        input.steer(&())?;
+        while input.recv().await?.is_some() {}
+        Ok(())
+    });
+    run(&Setup::new(Host::InProcess, 1), plan, |_, results| {
+        assert!(results.totals(numbers).received > 0);
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_group_shuffles_among_itself_with_the_largest_sizes() {
+    let mut plan = Plan::new();
+    let all = plan.group("all", Size::All);
+    let huge = plan.channel::<u64>("shuffle").capacity(usize::MAX).granularity(usize::MAX);
+    let shuffle = huge.unbounded().by_key(|number| *number).between(all, all);
+    let seen = plan.stage(all, async move |stage| {
+        let out = stage.producer(shuffle)?;
+        for number in 0..300 {
+            out.send(number).await?;
+            out.flush();
+        }
+        let closed = out.close();
+        let seen = drain(&stage, shuffle).await?.len();
+        closed.await.map(|()| seen)
+    });
+    run(&Setup::new(Host::InProcess, 2), plan, |rt, results| {
+        assert_eq!(results.of(seen)?.iter().sum::<usize>(), 300 * rt.workers());
+        Ok(())
+    })
+    .unwrap();
+}

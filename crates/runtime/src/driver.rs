@@ -287,7 +287,11 @@ impl<'a> Runtime<'a> {
             )));
         }
         if self.host().shard(group.0)?.group_len(group.1)? == 0 {
-            return Ok(O::identity());
+            // Actors that have been removed may have left results.
+            return Ok(self
+                .host()
+                .result_for_driver(group, reduction)?
+                .unwrap_or_else(O::identity));
         }
         self.host().begin_wait(format!("`reduced` for reduction \"{name}\""));
         let mut result = Ok(None);

@@ -115,7 +115,7 @@ pub struct Draft<'a, F: Form, C = ()> {
 impl<'a, F: Form, C: Message> Draft<'a, F, C> {
     pub(crate) fn new(plan: &'a mut Plan, name: &str) -> Self {
         let (name, route, overflow) = (name.into(), Route::default(), Overflow::Wait);
-        let options = Options { name, route, granularity: None, capacity: 4 << 20, overflow };
+        let options = Options { name, route, granularity: None, capacity: 1 << 20, overflow };
         Self { plan, options, key: None, steering: PhantomData }
     }
 
@@ -138,12 +138,13 @@ impl<'a, F: Form, C: Message> Draft<'a, F, C> {
         self
     }
 
-    /// Sets the bytes that may be on their way from one member, or to one. The default is 4 MiB.
+    /// Sets the bytes that may be on their way from one member, or to one. The default is 1 MiB.
     ///
     /// It is shared out among a member's peers. Each pair gets at least two batches, and 16 KiB
     /// unless `bytes` is less.
     pub fn capacity(mut self, bytes: usize) -> Self {
-        self.options.capacity = bytes.max(1);
+        // Accounts must not overflow.
+        self.options.capacity = bytes.clamp(1, usize::MAX >> 8);
         self
     }
 

@@ -142,8 +142,7 @@ impl<F: Form, C: Message> Producer<F, C> {
 
     async fn wait(&self, is_over: impl Fn(&mut Outlet) -> Result<bool>) -> Result<()> {
         let cx = &self.hub.post.cx;
-        let (what, began) =
-            (format!("room in channel \"{}\"", self.outlet.borrow().name), cx.now());
+        let (what, began) = (self.outlet.borrow().wait(), cx.now());
         let (_span, _excuse) = (cx.span(&what), self.is_actor.then(|| cx.explain_waits(&what)));
         let outcome = poll_fn(|task| {
             let outlet = &mut *self.outlet.borrow_mut();
@@ -164,17 +163,24 @@ impl<F: Form, C: Message> Producer<F, C> {
         self.hub.note(self.outlet.borrow_mut().flush());
     }
 
-    /// Ends this producer's part in the stream, and waits until all of it has been received. It
-    /// fails if some never will be.
-    pub async fn close(self) -> Result<()> {
-        if self.is_actor {
-            return Err(Error::new(
-                "an actor cannot close a channel, since others share it; `finish` does that",
-            ));
+    /// Ends this producer's part in the stream at once. The future waits until all of it has been
+    /// received, and fails if some never will be.
+    ///
+    /// A stage that is among the channel's consumers drops the future, or awaits it after receiving.
+    pub fn close(self) -> impl Future<Output = Result<()>> {
+        if !self.is_actor {
+            self.outlet.borrow_mut().close(false);
         }
-        self.outlet.borrow_mut().close(true);
-        self.wait(|outlet| Ok(outlet.is_closed())).await?;
-        self.outlet.borrow().loss()
+        async move {
+            if self.is_actor {
+                return Err(Error::new(
+                    "an actor cannot close a channel, since others share it; `finish` does that",
+                ));
+            }
+            self.outlet.borrow_mut().close(true);
+            self.wait(|outlet| Ok(outlet.is_closed())).await?;
+            self.outlet.borrow().loss()
+        }
     }
 
     /// The latest value that a consumer has [steered](crate::Consumer::steer) with. Actors on

@@ -77,6 +77,9 @@ impl Stage {
     }
 
     /// Waits for `delay`, while the worker runs other things.
+    ///
+    /// A run waits for this as for any timer. So a stage that actors feed must not sleep over and over
+    /// until its stream ends, which is only after the run.
     pub async fn sleep(&self, delay: Duration) {
         struct Pending<'a>(&'a Stage, Timer);
         impl Drop for Pending<'_> {

@@ -7,7 +7,11 @@ use crate::reductions::ROLL;
 use imbrex::{Array, Cx, Flow, Index, Port, Result, Shape, Step, kind};
 use std::collections::BTreeMap;
 
-cases![a_mesh_follows_a_front_through_a_restart, a_grid_loses_and_regains_cells];
+cases![
+    a_mesh_follows_a_front_through_a_restart,
+    a_grid_loses_and_regains_cells,
+    a_result_outlives_all_its_contributors
+];
 
 const MASS: Port<u64> = Port::new("mass");
 const DEPTH: u32 = 3;
@@ -122,4 +126,27 @@ fn a_grid_loses_and_regains_cells(job: &Setup) -> Result<()> {
         rt.migrate(grid, rt.own([([2, 2], 0), ([0, 0], rt.ranks() - 1)]))?;
         check(&[[0, 1], [2, 0]], &[0, 2])
     })
+}
+
+const LAST_WORDS: imbrex::Reduce<u64, imbrex::Sum> = imbrex::Reduce::to_driver("last words");
+
+actor!(Mayfly {});
+
+impl Step for Mayfly {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        cx.contribute(LAST_WORDS, 7);
+        cx.remove(cx.addr());
+        Ok(Flow::Sync)
+    }
+}
+
+fn a_result_outlives_all_its_contributors(job: &Setup) -> Result<()> {
+    let builder = job.builder().register(kind::<Mayfly>("mayfly", 1).steps());
+    let outcome = builder.drive(|rt| {
+        let mayflies = rt.spawn::<Mayfly>("mayflies", Shape::line(3), Mayfly {})?;
+        assert_eq!((rt.run()?, rt.shape(mayflies)?.len()), (Flow::Done, 0));
+        assert_eq!([rt.reduced(mayflies, LAST_WORDS)?, rt.reduced(mayflies, LAST_WORDS)?], [21, 0]);
+        Ok(())
+    });
+    outcome.map(drop)
 }

@@ -120,11 +120,9 @@ impl Hub {
             self.plan.channels.iter().zip(&self.outlets).zip(&self.inlets)
         {
             let name = &spec.options.name;
-            if spec.from == Some(end)
-                && outlet.as_ref().is_some_and(|outlet| outlet.borrow().has_waiters())
-            {
-                waits.push(format!("room in channel \"{name}\""));
-            }
+            let outlet =
+                outlet.as_ref().filter(|_| spec.from == Some(end)).map(|outlet| outlet.borrow());
+            waits.extend(outlet.filter(|outlet| outlet.has_waiters()).map(|outlet| outlet.wait()));
             if spec.to.map(End::Group) == Some(end)
                 && inlet.as_ref().is_some_and(|inlet| inlet.borrow().is_awaited())
             {

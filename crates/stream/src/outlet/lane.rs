@@ -11,6 +11,8 @@ const LINGER: Duration = Duration::from_millis(2);
 /// The clock is read when a batch has doubled, or grown by this many bytes.
 const LOOK: usize = 8 << 10;
 
+/// The most bytes that are set aside before they are needed.
+const MOST_ROOM: usize = 4 << 20;
 /// A channel has one lane, or one for each consumer if it is routed by key.
 #[derive(Default)]
 pub(crate) struct Lane {
@@ -45,8 +47,8 @@ impl Lane {
     /// Sets the next mark on the way to `goal`, and makes room for what is to come.
     pub(super) fn aim_at(&mut self, goal: usize) {
         let body = &mut self.batch.elements.body;
-        if self.mark == 0 && goal > 4 * body.len() {
-            let mut roomy = Bytes::with_capacity(goal + body.len());
+        if self.mark == 0 && goal.min(MOST_ROOM) > 4 * body.len() {
+            let mut roomy = Bytes::with_capacity(goal.min(MOST_ROOM) + body.len());
             roomy.extend_from_slice(body);
             *body = roomy;
         }

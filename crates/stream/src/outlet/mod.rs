@@ -49,7 +49,7 @@ pub(crate) struct Outlet {
     listed: Vec<usize>,
     accounts: Accounts,
     post: Rc<Post>,
-    pub(crate) name: Rc<str>,
+    name: String,
     me: usize,
     pub(crate) to: Side,
     is_keyed: bool,
@@ -83,7 +83,7 @@ impl Outlet {
             accounts,
             gave_way: post.cx.now(),
             post,
-            name: options.name.as_str().into(),
+            name: options.name.clone(),
             me: place.0,
             to,
             is_keyed: spec.key.is_some(),
@@ -305,7 +305,9 @@ impl Outlet {
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.flushing = true;
         self.post.nudge();
-        self.sweep(false, self.post.cx.now())
+        // The producer has not given way, as it has before any other sweep.
+        let gave_way = self.gave_way;
+        self.sweep(false, self.post.cx.now()).map(|()| self.gave_way = gave_way)
     }
 
     /// With `is_awaited`, the caller will ask about any [`loss`](Self::loss).
@@ -328,6 +330,14 @@ impl Outlet {
 
     fn wake_waiters(&mut self) {
         self.waiters.drain(..).for_each(Waker::wake);
+    }
+
+    /// What a producer that waits here waits for.
+    pub(crate) fn wait(&self) -> String {
+        match self.phase {
+            Phase::Open => format!("room in channel \"{}\"", self.name),
+            _ => format!("the consumers of channel \"{}\" to take the rest", self.name),
+        }
     }
 
     pub(crate) fn has_waiters(&self) -> bool {
