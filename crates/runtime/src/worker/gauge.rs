@@ -233,7 +233,8 @@ impl Worker {
         if let [stayers, Some(newcomers)] = seen.map(|speeds| weighted_median(speeds, enough)) {
             let factor = newcomers / stayers.unwrap_or(speed);
             if factor.max(factor.recip()) > NOTABLE {
-                self.gauge.speed.set((speed * factor).clamp(MOST_SPEED.recip(), MOST_SPEED));
+                // Half of the way, since a worker that traded with this one sees the same difference.
+                self.gauge.speed.set((speed * factor.sqrt()).clamp(MOST_SPEED.recip(), MOST_SPEED));
             }
         }
         self.gauge.speed.get()
