@@ -23,7 +23,7 @@ mod streams;
 mod threshold;
 mod window;
 
-pub use adviser::*;
+pub use adviser::{Advice, Adviser, Costs, Prediction};
 pub use channel::{Channel, Draft, End, Route, key_of};
 pub use consumer::Consumer;
 pub use form::{Encoded, Form};
@@ -35,5 +35,5 @@ pub use producer::Producer;
 pub use results::{Output, Results, Totals};
 pub use stage::Stage;
 pub use streams::Streams;
-pub use threshold::*;
-pub use window::*;
+pub use threshold::{Leftovers, Round, Threshold};
+pub use window::{CountWindows, TimeWindows};

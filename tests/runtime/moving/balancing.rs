@@ -180,27 +180,3 @@ fn a_large_job_is_balanced_in_groups() {
     assert!(in_use > 128, "{in_use} workers have actors");
     assert!(shown.iter().flat_map(|loads| &loads.actors).any(|actor| actor.on.is_none()));
 }
-
-/// Two workers that trade actors both see the difference, and must not both correct for all of it.
-#[test]
-fn learnt_speeds_settle() {
-    let by_speed = |loads: &Loads| {
-        let mut work = [0.0; 2];
-        let place = |actor: &imbrex::ActorLoad| {
-            let end = |at: usize| (work[at] + actor.work) / loads.workers[at].speed;
-            let soonest = usize::from(end(1) < end(0));
-            work[soonest] += actor.work;
-            soonest
-        };
-        loads.actors.iter().map(place).collect()
-    };
-    for seed in 0..3 {
-        let shown = Arc::default();
-        let builder = simulated(seed, 2).balancer(Recorder(by_speed, Arc::clone(&shown)));
-        toil(builder.sim_faults("slow-rank=1"), Shape::line(200), busy(40), 8).unwrap();
-        let ratio = |loads: &Loads| loads.workers[1].speed / loads.workers[0].speed;
-        let ratios: Vec<_> = shown.lock().unwrap().iter().map(ratio).collect();
-        let is_settled = |pair: &[f64]| pair[0] < 0.7 && (0.7..1.4).contains(&(pair[1] / pair[0]));
-        assert!(ratios[5..].windows(2).all(is_settled), "seed {seed}: {ratios:?}");
-    }
-}

@@ -231,11 +231,7 @@ impl Worker {
         });
         let (speed, enough) = (self.gauge.speed.get(), self.gauge.busy() / 20);
         if let [stayers, Some(newcomers)] = seen.map(|speeds| weighted_median(speeds, enough)) {
-            let factor = newcomers / stayers.unwrap_or(speed);
-            if factor.max(factor.recip()) > NOTABLE {
-                // Half of the way, since a worker that traded with this one sees the same difference.
-                self.gauge.speed.set((speed * factor.sqrt()).clamp(MOST_SPEED.recip(), MOST_SPEED));
-            }
+            self.gauge.speed.set(corrected(speed, stayers.unwrap_or(speed), newcomers));
         }
         self.gauge.speed.get()
     }
@@ -256,6 +252,16 @@ impl Worker {
     }
 }
 
+/// A worker's speed, given the speeds that the actors that stayed and those that came seem to run at.
+fn corrected(speed: f64, stayers: f64, newcomers: f64) -> f64 {
+    let factor = newcomers / stayers;
+    if factor.max(factor.recip()) <= NOTABLE {
+        return speed;
+    }
+    // Half of the way, since a worker that traded with this one sees the same difference.
+    (speed * factor.sqrt()).clamp(MOST_SPEED.recip(), MOST_SPEED)
+}
+
 /// Of values with weights, if those add up to more than `enough`.
 fn weighted_median(mut values: Vec<(f64, u64)>, enough: u64) -> Option<f64> {
     let total: u64 = values.iter().map(|(_, weight)| weight).sum();
@@ -266,4 +272,20 @@ fn weighted_median(mut values: Vec<(f64, u64)>, enough: u64) -> Option<f64> {
         2 * below >= total
     };
     values.into_iter().find(passes_half).filter(|_| total > enough).map(|(value, _)| value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_workers_that_trade_actors_settle_on_the_ratio_of_their_speeds() {
+        let (real, mut learnt) = ([1.0, 4.0], [1.0, 1.0]);
+        for _ in 0..3 {
+            // An actor's work is its time where it was, by the speed that was assumed there.
+            let seems = |from: usize, on: usize| learnt[from] / real[from] * real[on];
+            learnt = [0, 1].map(|on| corrected(learnt[on], seems(on, on), seems(1 - on, on)));
+            assert_eq!(learnt[1] / learnt[0], 4.0);
+        }
+    }
 }
