@@ -28,10 +28,16 @@ fn viewers_see_a_move_as_an_instant_and_load_as_a_counter() {
     let first = |name: &str| {
         let mut events = file["traceEvents"].as_array().unwrap().iter();
         let event = events.find(|event| event["name"] == name).unwrap();
-        (event["ph"].as_str().unwrap(), event["args"].to_string())
+        (event["ph"].as_str().unwrap(), event["args"].clone())
     };
-    assert_eq!(first("move"), ("i", r#"{"actor":"u[0]","array":0,"bytes":1000,"to":0}"#.into()));
-    assert_eq!(first("worker 1 load"), ("C", r#"{"actors":1,"busy_ns":1000000}"#.into()));
+    assert_eq!(
+        first("move"),
+        ("i", serde_json::json!({"actor": "u[0]", "array": 0, "bytes": 1000, "to": 0}))
+    );
+    assert_eq!(
+        first("worker 1 load"),
+        ("C", serde_json::json!({"actors": 1, "busy_ns": 1_000_000}))
+    );
 }
 
 #[test]
