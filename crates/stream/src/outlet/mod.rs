@@ -238,9 +238,14 @@ impl Outlet {
         Ok(())
     }
 
-    /// Sends what may go now. `is_idle` says that no producer here is about to add more.
+    /// Between the producers' turns: sends what may go, and begins their next turn.
     pub(crate) fn sweep(&mut self, is_idle: bool, now: Duration) -> Result<()> {
         self.gave_way = now;
+        self.ship_due(is_idle, now)
+    }
+
+    /// Sends what may go now. `is_idle` says that no producer here is about to add more.
+    fn ship_due(&mut self, is_idle: bool, now: Duration) -> Result<()> {
         let (is_urgent, mut has_shipped) = (self.flushing || self.phase > Phase::Open, false);
         let mut listed = std::mem::take(&mut self.listed);
         for &at in &listed {
@@ -305,9 +310,7 @@ impl Outlet {
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.flushing = true;
         self.post.nudge();
-        // The producer has not given way, as it has before any other sweep.
-        let gave_way = self.gave_way;
-        self.sweep(false, self.post.cx.now()).map(|()| self.gave_way = gave_way)
+        self.ship_due(false, self.post.cx.now())
     }
 
     /// With `is_awaited`, the caller will ask about any [`loss`](Self::loss).
