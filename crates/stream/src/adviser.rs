@@ -329,7 +329,6 @@ impl fmt::Display for Advice {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     fn ms(millis: u64) -> Duration {
         Duration::from_millis(millis)
@@ -473,12 +472,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 64,
-            rng_seed: RngSeed::Fixed(6),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded(6) })]
 
         #[test]
         fn no_choice_beats_the_advice_or_equation_2(adviser in advisers()) {

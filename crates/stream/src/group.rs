@@ -104,7 +104,6 @@ pub(crate) fn lay_out(
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     fn specs(sizes: &[Size]) -> Vec<GroupSpec> {
         sizes.iter().map(|&size| GroupSpec { name: "g".into(), size }).collect()
@@ -119,9 +118,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(crate::seeded(1))]
 
         #[test]
         fn groups_have_members_and_stay_apart_if_they_can(

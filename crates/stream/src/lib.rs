@@ -37,3 +37,10 @@ pub use stage::Stage;
 pub use streams::Streams;
 pub use threshold::{Leftovers, Round, Threshold};
 pub use window::{CountWindows, TimeWindows};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(seed: u64) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(seed);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -147,7 +147,6 @@ mod tests {
     use super::*;
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     fn sums(contributors: usize, share: f64) -> Result<Threshold<u64>> {
         Threshold::new(contributors, share, |a, b| a + b)
@@ -183,11 +182,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(6),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded(6))]
 
         #[test]
         fn a_round_fires_with_its_first_distinct_contributors(
