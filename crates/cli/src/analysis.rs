@@ -5,6 +5,7 @@
 mod advice;
 mod balance;
 mod cores;
+mod gpu;
 mod graph;
 mod overlap;
 mod path;
@@ -15,6 +16,7 @@ mod tests;
 pub(crate) use advice::Advice;
 pub(crate) use balance::{Balance, Round, imbalance};
 pub(crate) use cores::Core;
+pub(crate) use gpu::Gpu;
 pub(crate) use graph::{Graph, Op, chores};
 pub(crate) use overlap::Overlap;
 pub(crate) use path::{Path, Spent};
@@ -30,6 +32,7 @@ pub(crate) struct Analysis<'a> {
     pub(crate) overlap: Overlap,
     pub(crate) path: Path,
     pub(crate) balance: Balance,
+    pub(crate) gpu: Gpu<'a>,
     /// Messages between ranks, with those that a full track did not record.
     pub(crate) messages: u64,
     /// Their encoded size.
@@ -47,6 +50,7 @@ impl<'a> Analysis<'a> {
             overlap: Overlap::new(&graph),
             path: Path::new(&graph),
             balance: Balance::new(trace),
+            gpu: Gpu::new(trace),
             messages: traffic().map(|to| to.messages).fold(0, u64::saturating_add),
             bytes: traffic().map(|to| to.bytes).fold(0, u64::saturating_add),
             advice: Vec::new(),
@@ -65,6 +69,11 @@ impl<'a> Analysis<'a> {
     pub(crate) fn core_use(&self) -> f64 {
         let busy = self.cores.iter().map(|core| core.busy.length() as f64).sum();
         share(busy, self.cores.iter().map(|core| core.recorded as f64).sum())
+    }
+
+    /// The share of the run in which a rank kept one of its GPUs at work, as a mean over them.
+    pub(crate) fn gpu_use(&self) -> f64 {
+        share(self.gpu.mean_busy(), self.length())
     }
 
     /// Where the figures come from.

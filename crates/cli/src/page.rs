@@ -3,6 +3,7 @@
 //! Text and tables are written here, through [`Text`]. The plots' data goes in as JSON, which
 //! `page/plots.js` draws on canvases.
 
+mod gpu;
 mod load;
 mod timeline;
 mod traffic;
@@ -15,6 +16,7 @@ use serde_json::json;
 
 use crate::analysis::{Analysis, Core, Spent, share};
 use crate::units::{self, bytes, count, percent, time};
+pub(crate) use gpu::table as gpu_table;
 
 /// The most bars of core use, and the most actors listed in a table.
 const BARS: usize = 64;
@@ -86,6 +88,7 @@ pub(crate) fn headlines(analysis: &Analysis) -> Vec<Figure> {
         figure("Critical path", percent(path.share(most)), format!("is {}", most.label())),
     ];
     figures.extend(load::headline(analysis));
+    figures.extend(gpu::headline(analysis));
     figures
 }
 
@@ -159,6 +162,7 @@ impl Page<'_> {
             data["matrix"] = json!(traffic::matrix(analysis));
             data["load"] = json!(load::load(analysis));
             data["moves"] = json!(load::moves(analysis));
+            self.gpu()?;
             self.injection()?;
             self.load()?;
             writeln!(self.html, "<div class=\"pair\">")?;

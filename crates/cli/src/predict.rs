@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use imbrex_runtime::Policy;
 use serde_json::json;
 
+use crate::analysis::Gpu;
 use crate::console::{self, Failure};
 use crate::read::{self, Trace};
 use crate::report;
@@ -59,6 +60,8 @@ struct Model<'a> {
     flags: &'a Flags,
     script: Script,
     phases: Phases,
+    /// The requests that ran on a GPU, and the mean time for which each GPU was at work.
+    offloaded: (u64, f64),
 }
 
 struct Prediction {
@@ -135,6 +138,8 @@ impl<'a> Model<'a> {
         };
         let script = Script::new(&trace, traced).ok_or_else(|| inconsistent(flags))?;
         let clock_error = trace.tracks.iter().map(|track| track.clock_error).max().unwrap_or(0);
+        let gpu = Gpu::new(&trace);
+        let offloaded = (gpu.requests(), gpu.mean_busy());
         drop(trace);
         let phases = Phases::new(&script, clock_error);
         if script.actors == 0 {
@@ -142,7 +147,7 @@ impl<'a> Model<'a> {
                        that takes at least one step or call";
             return Err(refuse(flags, why));
         }
-        Ok(Self { flags, script, phases })
+        Ok(Self { flags, script, phases, offloaded })
     }
 
     fn play(&self, setting: &Setting) -> Result<Times, Failure> {
@@ -179,6 +184,16 @@ impl<'a> Model<'a> {
         let traced = Times::traced(script, &self.phases);
         let (replayed, predicted) = (self.play(&script.traced)?, self.play(&setting)?);
         let mut warnings = Vec::new();
+        if let (requests @ 1.., busy) = self.offloaded {
+            warnings.push(format!(
+                "The run gave {} to a GPU, which worked for {}. The replay assumes that they take \
+                 no time and that the cores keep their traced share, so the prediction is too low \
+                 wherever actors waited for the GPU. To predict the cores alone, trace with \
+                 IMBREX_OFFLOAD=host.",
+                count(requests, "request"),
+                time(busy)
+            ));
+        }
         if (replayed.work - traced.work).abs() > TOLERANCE * traced.work {
             warnings.push(format!(
                 "The replay of the traced run takes {}, but the run took {}. The prediction may be \

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use imbrex_trace::Chore;
+use imbrex_trace::{Chore, Stage};
 use serde_json::{Map, json};
 
 use crate::analysis::{Analysis, Spent, imbalance};
@@ -73,6 +73,19 @@ fn figures(analysis: &Analysis, html: Option<&Path>) -> String {
     let legs = Spent::ALL.map(|spent| (spent.label().into(), json!(path.time(spent) as f64 / 1e9)));
     let chores = Chore::ALL.iter().zip(&graph.chores);
     let chores = chores.map(|(chore, at)| (chore.label().into(), json!(at.length() as f64 / 1e9)));
+    let kernels = analysis.gpu.kernels.iter().map(|kernel| {
+        let [up, run, down] = Stage::ALL.map(|stage| kernel.stage(stage));
+        json!({
+            "name": kernel.name,
+            "batches": kernel.batches(),
+            "requests": kernel.requests(),
+            "copy_in_seconds": up.time / 1e9,
+            "kernel_seconds": run.time / 1e9,
+            "copy_out_seconds": down.time / 1e9,
+            "bytes_in": up.bytes,
+            "bytes_out": down.bytes,
+        })
+    });
     let figures = json!({
         "overlap": overlap.achieved().unwrap_or(0.0),
         "messages": analysis.messages,
@@ -87,6 +100,8 @@ fn figures(analysis: &Analysis, html: Option<&Path>) -> String {
         "syncs": balance.syncs.len(),
         "imbalance": imbalance(&balance.syncs),
         "sync_seconds": Map::from_iter(chores),
+        "gpu_use": analysis.gpu_use(),
+        "gpu_kernels": Vec::from_iter(kernels),
         "tasks": graph.tasks.len(),
         "ranks": trace.job.as_ref().map_or(0, |job| job.ranks),
         "workers": trace.job.as_ref().map_or(0, |job| job.workers),
@@ -105,6 +120,13 @@ fn summary(analysis: &Analysis, html: Option<&Path>) -> String {
     let mut text = format!("{title} ({})\n{setting}\n\n", analysis.basis());
     for figure in page::headlines(analysis) {
         let _ = writeln!(text, "  {:<15}{:>9}  {}", figure.name, figure.value, figure.note);
+    }
+    let table = page::gpu_table(analysis);
+    let width = table.iter().map(|row| row[0].chars().count()).max().unwrap_or(0);
+    for (position, [name, cells @ ..]) in table.iter().enumerate() {
+        let cells = String::from_iter(cells.iter().map(|cell| format!(" {cell:>9}")));
+        let (gap, line) = (if position == 0 { "\n" } else { "" }, format!("{name:width$}{cells}"));
+        let _ = writeln!(text, "{gap}  {}", line.trim_end());
     }
     for advice in &analysis.advice {
         let _ = writeln!(text, "\n{}.\n  {}\n  {}", advice.title, advice.evidence, advice.fix);

@@ -362,3 +362,14 @@ fn a_real_trace_with_a_driver_on_each_rank_has_a_time_for_each_run() {
     let hours = Vec::from_iter(runs.map(|run| (run.as_f64().unwrap() / 3600.0).round() as u64));
     assert_eq!(hours, [STEPS + 5; 2]);
 }
+
+#[test]
+fn it_says_what_it_assumes_of_a_gpu() {
+    let trace = Sample::offloading(2, "k").bytes();
+    let (status, _, err, page) = predict(&trace, "--html p");
+    let said =
+        "22 requests to a GPU, which worked for 6.00 ms. The replay assumes that they take no";
+    assert!(status == Some(0) && err.contains(said) && page.contains(said), "{err}");
+    assert_eq!(micros(&figures(&trace, "")["seconds"]), 2000);
+    assert!(!predict(&Sample::ring(2, 1, 2, MS, 0).bytes(), "").2.contains("GPU"));
+}

@@ -184,3 +184,36 @@ fn many_ranks_and_syncs_are_grouped_and_lose_no_move() {
     let moves = Value::from_iter(columns.iter().map(|column| column["moves"].clone()));
     assert_eq!((columns.len(), sum(&moves)), (150, 449));
 }
+
+#[test]
+fn gpu_streams_get_lanes_and_kernels_a_table() {
+    let trace = Sample::offloading(2, "<b>").bytes();
+    let (figures, page, warnings) = report(&trace);
+    assert_eq!((&figures["gpu_use"], &*warnings), (&0.6.into(), ""));
+    let longest = json!({
+        "name": "<b>", "batches": 4, "requests": 20, "bytes_in": 16_000, "bytes_out": 4000,
+        "copy_in_seconds": 0.004, "kernel_seconds": 0.004, "copy_out_seconds": 0.004,
+    });
+    assert_eq!(figures["gpu_kernels"][0], longest);
+    assert!(page.contains("<td>&#60;b&#62;</td><td>4</td><td>20</td><td>4.00 ms</td>"));
+    let lanes = |page: &str| {
+        let data = plot_data(page);
+        let lanes = data["timeline"]["lanes"].as_array().unwrap().iter();
+        let lanes = lanes.filter(|lane| lane["label"].as_str().unwrap().contains("gpu"));
+        Vec::from_iter(lanes.map(|l| (l["label"].clone(), l["blocks"].as_array().unwrap().len())))
+    };
+    let second = [("rank 1 · gpu 0 · stream 0".into(), 6), ("rank 1 · gpu 0 · stream 1".into(), 1)];
+    assert_eq!(lanes(&page)[2..], second);
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("t"), trace).unwrap();
+    let (_, summary, _) = imbrex(folder.path(), &["report", "t"]);
+    let words = summary.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("GPU use 60% of the run, for 22 requests"), "{summary}");
+    assert!(words.contains("relax 2 2 0 ns 4.00 ms 0 ns 0 B 0 B"), "{summary}");
+
+    let many = lanes(&report(&Sample::offloading(48, "k").bytes()).1);
+    assert_eq!((many.len(), &many[1].0), (16, &"rank 3 · gpu 0 …".into()));
+    let (figures, page, _) = report(&Sample::ring(2, 2, 2, MS, MS).bytes());
+    assert!(figures["gpu_kernels"] == json!([]) && !page.contains("GPU work"));
+}

@@ -1,6 +1,6 @@
-//! How a trace file spells actors, causes, chores and kinds of message.
+//! How a trace file spells actors, causes, chores, stages and kinds of message.
 
-use crate::{Actor, Cause, Chore, Via};
+use crate::{Actor, Cause, Chore, Stage, Via};
 
 impl Actor {
     /// The coordinates of its index, first one first.
@@ -58,6 +58,20 @@ impl Chore {
             Self::Rearrange => "rearrange",
             Self::Checkpoint => "checkpoint",
             Self::Restore => "restore",
+        }
+    }
+}
+
+impl Stage {
+    /// Every stage, in the order that a batch goes through them.
+    pub const ALL: [Self; 3] = [Self::CopyIn, Self::Kernel, Self::CopyOut];
+
+    /// Its name in a trace file.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::CopyIn => "copy in",
+            Self::Kernel => "kernel",
+            Self::CopyOut => "copy out",
         }
     }
 }

@@ -142,6 +142,17 @@ pub enum Chore {
     Restore,
 }
 
+/// A part of what a GPU does for a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Copies to the device.
+    CopyIn,
+    /// The kernel, or a library's call.
+    Kernel,
+    /// Copies from the device.
+    CopyOut,
+}
+
 /// One thing that happened on a worker. `task` numbers the worker's tasks from 0 as they begin.
 #[allow(missing_docs, reason = "each variant explains its fields")]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,4 +188,17 @@ pub enum Record {
     /// At a sync, before any move: the worker held `actors`, and actors' code had run on it for
     /// `busy` nanoseconds since its last `Load`.
     Load { at: u64, busy: u64, actors: u64 },
+    /// A stream of the process's GPU `device` did one `stage` of a batch of `requests` for the kernel
+    /// `name`, moving `bytes`. The worker that made the batch's first request records it. A stage
+    /// begins when its stream gets to it, so it includes any wait for an engine of the device.
+    Device {
+        device: u32,
+        stream: u32,
+        stage: Stage,
+        name: u32,
+        begin: u64,
+        end: u64,
+        requests: u32,
+        bytes: u64,
+    },
 }

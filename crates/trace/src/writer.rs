@@ -14,7 +14,8 @@ use std::io::{self, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::{Actor, Job, MessageId, Record, Residents, Track, Traffic};
+use crate::lane::Lane;
+use crate::{Actor, Job, MessageId, Record, Residents, Stage, Track, Traffic};
 
 /// The version of the file format that [`Writer`] writes.
 pub const VERSION: u32 = 1;
@@ -36,6 +37,8 @@ pub struct Writer<W: Write> {
     rank: Option<u32>,
     /// The thread of each of that rank's cores that has done team work.
     cores: FxHashMap<u32, u64>,
+    /// That rank's GPU streams, by device and stream.
+    lanes: FxHashMap<(u32, u32), Lane>,
     next_thread: u64,
 }
 
@@ -83,7 +86,8 @@ impl<W: Write> Writer<W> {
         serde_json::to_writer(&mut text, &JobHeader { version: VERSION, job })?;
         put!(&mut text, "}");
         let next_thread = u64::from(job.ranks) + 2;
-        let mut writer = Self { out, text, rank: None, cores: FxHashMap::default(), next_thread };
+        let (cores, lanes) = Default::default();
+        let mut writer = Self { out, text, rank: None, cores, lanes, next_thread };
         writer.drain()?;
         Ok(writer)
     }
@@ -136,6 +140,7 @@ impl<W: Write> Writer<W> {
         put!(text, "}");
         if self.rank.replace(track.rank) != Some(track.rank) {
             self.cores.clear();
+            self.lanes.clear();
             put!(text, Open("M", cx.process, cx.thread), r#","name":"process_name""#);
             put!(text, r#","args":{"name":"rank "#, track.rank, "\"}}");
         }
@@ -228,6 +233,29 @@ impl<W: Write> Writer<W> {
                 // A counter belongs to its process, so only its name tells workers apart.
                 put!(text, open("C"), At(at), r#","cat":"load","name":"worker "#, cx.worker);
                 put!(text, r#" load","args":{"busy_ns":"#, busy, r#","actors":"#, actors, "}}");
+            }
+            Record::Device { device, stream, stage, name, begin, end, requests, bytes } => {
+                let lane = self.lanes.entry((device, stream)).or_insert_with(|| {
+                    put!(text, Open("M", process, self.next_thread), r#","name":"thread_name""#);
+                    put!(text, r#","args":{"name":"gpu "#, device, " stream ", stream, "\"}}");
+                    self.next_thread += 1;
+                    Lane::new(self.next_thread - 1)
+                });
+                let end = end.max(begin);
+                let (from, to) = lane.fit(begin, end);
+                let (title, stage) = match stage {
+                    Stage::Kernel => (cx.name(name), stage.label()),
+                    Stage::CopyIn | Stage::CopyOut => (stage.label(), stage.label()),
+                };
+                put!(text, Open("X", process, lane.thread), Lasts(from, to), Named("gpu", title));
+                put!(text, r#","args":{"worker":"#, cx.worker, r#","device":"#, device);
+                put!(text, r#","stream":"#, stream, r#","stage":""#, stage, r#"","n":"#, name);
+                put!(text, r#","kernel":""#, cx.name(name), r#"","requests":"#, requests);
+                put!(text, r#","bytes":"#, bytes);
+                if (from, to) != (begin, end) {
+                    put!(text, r#","begin_ns":"#, begin, r#","end_ns":"#, end);
+                }
+                put!(text, "}}");
             }
         }
     }

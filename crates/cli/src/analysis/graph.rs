@@ -311,6 +311,7 @@ fn stretch(record: &Record) -> Option<(u64, u64)> {
         Record::Task { begin, end, .. }
         | Record::Idle { begin, end }
         | Record::Team { begin, end, .. }
+        | Record::Device { begin, end, .. }
         | Record::Span { begin, end, .. } => Some((begin, end)),
         Record::Send { at, .. }
         | Record::Arrive { at, .. }

@@ -85,7 +85,8 @@ function explain(canvas, describe) {
   });
 }
 
-const gutter = (canvas) => Math.min(140, canvas.clientWidth / 3);
+const LABELS = data.timeline.lanes.some((lane) => lane.label.includes(" · stream ")) ? 190 : 140;
+const gutter = (canvas) => Math.min(LABELS, canvas.clientWidth / 3);
 
 function timeline(canvas) {
   const { lanes, arrows, marks, texts } = data.timeline;
@@ -208,7 +209,8 @@ function timeline(canvas) {
 
   const used = new Set(lanes.flatMap((lane) => lane.blocks.map((block) => texts[block[2]])));
   const meanings = { compute: "compute", call: "handler", team: "team work", driver: "driver",
-    span: "span", transit: "transit", queueing: "queueing", timers: "timer", unrecorded: "unrecorded", sync: "sync" };
+    span: "span", transit: "transit", queueing: "queueing", timers: "timer", unrecorded: "unrecorded", sync: "sync",
+    upload: "copy in", kernel: "GPU kernel", download: "copy out" };
   // Another tool's slices are coloured by name.
   for (const style of data.matrix ? Object.keys(meanings).filter((style) => used.has(style)) : []) {
     const [item, swatch] = ["li", "i"].map((tag) => document.createElement(tag));

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use imbrex_trace::{Actor, Cause, Chore, Record};
+use imbrex_trace::{Actor, Cause, Chore, Record, Stage};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -15,6 +15,9 @@ const SOURCES: usize = 64;
 /// The most lanes that nested slices may open, for one thread and for all.
 const DEPTH: usize = 12;
 const LANES: usize = 128;
+/// The most GPU streams that get lanes of their own, and the lanes that more of them share.
+const STREAMS: usize = 40;
+const DEVICES: usize = 16;
 /// The slices that all lanes share. Merging leaves at most twice as many.
 const SLICES: usize = 30_000;
 const ARROWS: usize = 8000;
@@ -54,11 +57,13 @@ struct Slice<'a> {
     /// A track, and an actor that it names.
     actor: Option<(usize, Actor)>,
     step: Option<u64>,
+    /// A GPU batch's requests and bytes.
+    batch: Option<(u32, u64)>,
 }
 
 impl<'a> Slice<'a> {
     fn new(begin: u64, end: u64, style: &'static str, name: &'a str) -> Self {
-        Self { begin, end, style, name, actor: None, step: None }
+        Self { begin, end, style, name, actor: None, step: None, batch: None }
     }
 
     fn length(&self) -> u64 {
@@ -77,7 +82,10 @@ pub(super) fn build(analysis: &Analysis) -> Timeline {
     let (timeline, positions) = Default::default();
     let mut builder = Builder { analysis, timeline, positions, merged: false };
     match analysis.trace.job {
-        Some(_) => builder.own(),
+        Some(_) => {
+            builder.own();
+            builder.gpu();
+        }
         None => builder.foreign(),
     }
     if builder.merged {
@@ -127,6 +135,34 @@ impl<'a> Builder<'a> {
         }
         self.lanes(rows, SLICES);
         self.arrows(&lane_of);
+    }
+
+    fn gpu(&mut self) {
+        let gpu = &self.analysis.gpu;
+        if gpu.streams.len() > STREAMS {
+            let devices = Vec::from_iter(&gpu.busy);
+            for devices in devices.chunks(devices.len().div_ceil(DEVICES)) {
+                let (rank, device) = devices[0].0;
+                let more = if devices.len() > 1 { " …" } else { "" };
+                let busy = devices.iter().map(|device| device.1);
+                self.group(format!("rank {rank} · gpu {device}{more}"), busy);
+            }
+            self.timeline.note += "A GPU lane stands for all the streams of one device or more. ";
+            return;
+        }
+        let rows = gpu.streams.iter().map(|((rank, device, stream), works)| {
+            let slices = works.iter().map(|work| {
+                let (style, name) = match work.stage {
+                    Stage::CopyIn => ("upload", work.stage.label()),
+                    Stage::Kernel => ("kernel", work.kernel),
+                    Stage::CopyOut => ("download", work.stage.label()),
+                };
+                let batch = Some((work.requests, work.bytes));
+                Slice { batch, ..Slice::new(work.begin, work.end, style, name) }
+            });
+            (format!("rank {rank} · gpu {device} · stream {stream}"), slices.collect())
+        });
+        self.lanes(rows.collect(), SLICES / 3);
     }
 
     fn foreign(&mut self) {
@@ -271,6 +307,13 @@ impl<'a> Builder<'a> {
             detail
                 .extend(main.actor.map(|(track, actor)| actor_label(self.analysis, track, actor)));
             detail.extend(main.step.map(|step| format!("step {step}")));
+            detail.extend(main.batch.map(|(requests, bytes)| {
+                let requests = units::count(requests.into(), "request");
+                match bytes {
+                    0 => requests,
+                    _ => format!("{requests}, {}", units::bytes(bytes as f64)),
+                }
+            }));
         }
         (
             begin - self.analysis.graph.begin,

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use imbrex_trace::{Actor, Cause, Job, MessageId, Record, Residents, Track, Traffic, VERSION, Via};
+use imbrex_trace::{
+    Actor, Cause, Job, MessageId, Record, Residents, Stage, Track, Traffic, VERSION, Via,
+};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Number;
@@ -68,6 +70,12 @@ struct Args<'a> {
     core: Option<u32>,
     busy_ns: Option<u64>,
     actors: Option<u64>,
+    device: Option<u32>,
+    stream: Option<u32>,
+    stage: &'a str,
+    requests: Option<u32>,
+    begin_ns: Option<u64>,
+    end_ns: Option<u64>,
 }
 
 impl Own {
@@ -157,6 +165,20 @@ fn record(event: &Event, args: &Args) -> Option<Record> {
         ('X', "team") => {
             let (begin, end) = event.stretch()?;
             Record::Team { task: args.task?, core: args.core?, begin, end }
+        }
+        ('X', "gpu") => {
+            let recorded = args.begin_ns.zip(args.end_ns).or_else(|| event.stretch());
+            let (begin, end) = recorded.filter(|(begin, end)| begin <= end)?;
+            Record::Device {
+                device: args.device?,
+                stream: args.stream?,
+                stage: Stage::ALL.into_iter().find(|stage| stage.label() == args.stage)?,
+                name: args.n?,
+                begin,
+                end,
+                requests: args.requests?,
+                bytes: args.bytes,
+            }
         }
         ('X', label) => {
             let (begin, end) = event.stretch()?;

@@ -1,4 +1,4 @@
-use imbrex_trace::{Actor, Cause, MessageId, Record, Via};
+use imbrex_trace::{Actor, Cause, MessageId, Record, Stage, Via};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -38,6 +38,34 @@ fn viewers_see_a_move_as_an_instant_and_load_as_a_counter() {
         first("worker 1 load"),
         ("C", serde_json::json!({"actors": 1, "busy_ns": 1_000_000}))
     );
+}
+
+#[test]
+fn viewers_see_each_gpu_stream_as_one_thread_whose_slices_never_overlap() {
+    let sample = Sample::offloading(2, NAME);
+    assert_eq!(read(&sample.bytes()).unwrap().tracks, sample.tracks);
+    let file: serde_json::Value = serde_json::from_slice(&sample.bytes()).unwrap();
+    let events = file["traceEvents"].as_array().unwrap();
+    let mut lanes = Vec::new();
+    for thread in events.iter().filter(|event| event["name"] == "thread_name") {
+        let name = thread["args"]["name"].as_str().unwrap();
+        let on_it = events.iter().filter(|e| e["ph"] == "X" && e["tid"] == thread["tid"]);
+        assert!(on_it.clone().all(|slice| (slice["cat"] == "gpu") == name.starts_with("gpu")));
+        let nanos = |time: &serde_json::Value| event::nanos(&time.to_string()).unwrap();
+        let mut slices = Vec::from_iter(on_it.map(|e| (nanos(&e["ts"]), nanos(&e["dur"]))));
+        slices.sort_unstable();
+        assert!(slices.windows(2).all(|two| two[0].0 + two[0].1 <= two[1].0), "{slices:?}");
+        if name.starts_with("gpu") {
+            lanes.push(format!("{} {name}: {}", thread["pid"], slices.len()));
+        }
+    }
+    let expected = [
+        "1 gpu 0 stream 0: 6",
+        "1 gpu 0 stream 1: 1",
+        "2 gpu 0 stream 0: 6",
+        "2 gpu 0 stream 1: 1",
+    ];
+    assert_eq!(lanes, expected);
 }
 
 #[test]
@@ -128,7 +156,7 @@ fn record() -> impl Strategy<Value = Record> {
     let wide = || prop_oneof![8 => 0..20_u64, 4 => 0..9_000_000_u64, 1 => any::<u64>(), 1 => Just(u64::MAX)];
     let actor =
         (id(), 1..=3_u8, wide()).prop_map(|(array, dims, index)| Actor { array, dims, index });
-    let parts = (0..13, [id(), id(), id()], [wide(), wide(), wide()], proptest::option::of(actor));
+    let parts = (0..15, [id(), id(), id()], [wide(), wide(), wide()], proptest::option::of(actor));
     (parts, 0..12_usize, any::<i64>()).prop_map(
         |((kind, [task, a, b], [at, other, big], actor), pick, priority)| {
             let (begin, end, message) =
@@ -153,6 +181,16 @@ fn record() -> impl Strategy<Value = Record> {
                     Record::Move { at, actor: actor.unwrap(), to: a, bytes: big }
                 }
                 8 => Record::Load { at, busy: big, actors: other },
+                9 | 10 => Record::Device {
+                    device: a,
+                    stream: b,
+                    stage: Stage::ALL[pick % 3],
+                    name: task,
+                    begin,
+                    end,
+                    requests: b,
+                    bytes: big,
+                },
                 _ => Record::Task {
                     task,
                     begin,

@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 use imbrex_trace::{
-    Actor, Cause, Chore, Job, MessageId, Record, Residents, Track, Traffic, Via, Writer,
+    Actor, Cause, Chore, Job, MessageId, Record, Residents, Stage, Track, Traffic, Via, Writer,
 };
 
 pub(crate) const US: u64 = 1000;
@@ -194,7 +194,39 @@ impl Sample {
         sample
     }
 
-    /// A small trace with every kind of record of a run with no sync, in which every name is `name`.
+    /// A run of 10 ms with two workers on each rank. Each gives stream 0 a batch of 5 requests for
+    /// `kernel`, with 1 ms for each stage; the second worker's comes first, and ends 2 ns after the
+    /// other begins. The first also keeps stream 1 at `relax` for 2 ms, with no copies.
+    pub(crate) fn offloading(ranks: u32, kernel: &str) -> Self {
+        let mut sample = Self::new(ranks, 2, 1);
+        let work = |stream, stage, name, (begin, end), requests, bytes| Record::Device {
+            device: 0,
+            stream,
+            stage,
+            name,
+            begin,
+            end,
+            requests,
+            bytes,
+        };
+        for worker in 0..sample.tracks.len() {
+            sample.tracks[worker].names[2] = kernel.into();
+            sample.step(worker, 0, 0, MS);
+            sample.idle(worker, MS, 9 * MS);
+            let mut begin = [4 * MS, MS + 2][worker % 2];
+            for (stage, bytes) in Stage::ALL.into_iter().zip([4000, 0, 1000]) {
+                sample.push(worker, work(0, stage, 2, (begin, begin + MS), 5, bytes));
+                begin += MS;
+            }
+            if worker % 2 == 0 {
+                sample.push(worker, work(1, Stage::Kernel, 1, (MS, 3 * MS), 1, 0));
+            }
+            sample.step(worker, 0, 9 * MS, 10 * MS);
+        }
+        sample
+    }
+
+    /// A small trace with every kind of record of a run with no sync or GPU. Every name is `name`.
     pub(crate) fn everything(name: &str) -> Self {
         let mut sample = Self::ring(2, 2, 4, MS + 1, 3 * MS + 7);
         sample.job.program = name.into();
