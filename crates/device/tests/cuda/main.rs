@@ -17,7 +17,7 @@ fn skip(test: &str, why: &Trouble, required_by: &[&str]) {
     for name in required_by {
         assert!(env::var_os(name).is_none_or(|value| value != "1"), "{name} is set, but {why}");
     }
-    writeln!(io::stderr(), "skipped {test}: {why}").unwrap();
+    writeln!(io::stderr(), "skipped {test}: {why}").ok();
 }
 
 /// What a child process is to do. A process loads one driver, and a fault lasts as long as it does.
