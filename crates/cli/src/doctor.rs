@@ -1,8 +1,10 @@
 //! `imbrex doctor`: what this machine has, the layout that a run would get, and what is wrong.
 
+mod cuda;
 mod tools;
 
 use crate::console::{self, Failure};
+use cuda::Cuda;
 use imbrex_runtime::Survey;
 use imbrex_team::{Layout, Machine};
 use serde::Serialize;
@@ -45,6 +47,8 @@ struct Diagnosis {
     numa_nodes: BTreeMap<usize, String>,
     mpi: Option<Mpi>,
     gpus: Vec<String>,
+    /// Absent in a build without the `cuda` feature.
+    cuda: Option<Cuda>,
     policy: String,
     ranks: Vec<Rank>,
     problems: Vec<String>,
@@ -80,6 +84,8 @@ impl Diagnosis {
         let mpi = Mpi::find();
         let mut problems = problems(&machine, &survey, cores);
         problems.extend(mpi.as_ref().and_then(Mpi::problem));
+        let cuda = Cuda::find();
+        problems.extend(cuda.as_ref().and_then(Cuda::problem));
         Ok(Self {
             cores,
             physical_cores: usable.map(|cpu| cpu.core).collect::<BTreeSet<_>>().len(),
@@ -91,6 +97,7 @@ impl Diagnosis {
             numa_nodes: nodes.into_iter().map(|(node, cpus)| (node, list(&cpus))).collect(),
             mpi,
             gpus: tools::gpus(),
+            cuda,
             ranks: survey.layouts.iter().map(rank).collect(),
             policy: survey.policy,
             problems,
@@ -158,8 +165,22 @@ impl fmt::Display for Diagnosis {
             Some(mpi) => writeln!(f, "MPI       {mpi}")?,
             None => writeln!(f, "MPI       none on the path; IMBREX_RANKS runs ranks without it")?,
         }
-        let gpus = if self.gpus.is_empty() { "none found".into() } else { self.gpus.join("; ") };
-        writeln!(f, "GPU       {gpus}\npolicy    {}", self.policy)?;
+        let gpus = self.gpus.join("; ");
+        match &self.cuda {
+            Some(cuda) => {
+                write!(f, "{cuda}")?;
+                if !cuda.has_gpu() && !gpus.is_empty() {
+                    writeln!(f, "          but nvidia-smi lists {gpus}")?;
+                }
+            }
+            None if gpus.is_empty() => writeln!(f, "GPU       none found")?,
+            None => writeln!(
+                f,
+                "GPU       {gpus}; install imbrex-cli with its `cuda` feature to check the driver \
+                 and NVRTC"
+            )?,
+        }
+        writeln!(f, "policy    {}", self.policy)?;
         for (number, rank) in self.ranks.iter().enumerate().take(SHOWN) {
             let Rank { workers, spread, comm_threads, cpus, pinned } = rank;
             let how = if *pinned { "pinned to" } else { "unpinned on" };

@@ -52,3 +52,11 @@ fn mpi_and_gpus_are_found_on_the_path() {
     assert!(found["gpus"][0].as_str().unwrap().contains("memory.total"), "{found}");
     assert!(found["problems"].to_string().contains("but no mpicc"), "{found}");
 }
+
+#[cfg(feature = "cuda")]
+#[test]
+fn it_says_why_a_run_would_have_no_gpu() {
+    let cuda = &json(&[], &[("CUDA_VISIBLE_DEVICES", "")])["cuda"];
+    assert!(cuda["why_no_gpus"].as_str().unwrap().contains("driver"), "{cuda}");
+    assert!(cuda["nvrtc"].is_string() != cuda["why_no_nvrtc"].is_string(), "{cuda}");
+}
