@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "gpu")]
+#[doc(inline)]
+pub use imbrex_gpu as gpu;
 pub use imbrex_runtime::{
     Actor, ActorLoad, Addr, All, Any, Array, Balancer, Buf, Builder, Checkpoints, Chunks, Counters,
     Cx, Error, Face, Flow, Handle, Index, Kind, Loads, Max, Message, Min, Op, Port, Priority,
@@ -10,7 +13,25 @@ pub use imbrex_runtime::{
 #[doc(inline)]
 pub use imbrex_stream as stream;
 
+/// The optional features of this build, so that its tests can build the examples alike.
+#[doc(hidden)]
+pub const FEATURES: &[&str] = &[
+    #[cfg(feature = "cuda")]
+    "cuda",
+    #[cfg(feature = "hwloc")]
+    "hwloc",
+    #[cfg(feature = "mpi")]
+    "mpi",
+    #[cfg(feature = "tokio")]
+    "tokio",
+];
+
 /// The manual's examples are tests.
 #[cfg(all(doctest, feature = "stream"))]
 #[doc = include_str!("../docs/streams.md")]
 struct Streams;
+
+#[cfg(all(doctest, feature = "gpu"))]
+#[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../docs/kernels.md")]
+struct Offloading;

@@ -6,14 +6,8 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-static EXAMPLES: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
-    let features = [
-        Some("mpi"),
-        cfg!(feature = "hwloc").then_some("hwloc"),
-        cfg!(feature = "tokio").then_some("tokio"),
-    ];
-    examples::build(env!("CARGO_MANIFEST_DIR"), &Vec::from_iter(features.into_iter().flatten()))
-});
+static EXAMPLES: LazyLock<Result<PathBuf, String>> =
+    LazyLock::new(|| examples::build(env!("CARGO_MANIFEST_DIR"), imbrex::FEATURES));
 
 pub(crate) fn example(name: &str) -> PathBuf {
     EXAMPLES.as_ref().unwrap_or_else(|cause| panic!("{cause}")).join(name)

@@ -19,14 +19,8 @@ use std::time::{Duration, Instant};
 /// A program that takes longer than this has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-static EXAMPLES: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
-    let features = [
-        cfg!(feature = "mpi").then_some("mpi"),
-        cfg!(feature = "hwloc").then_some("hwloc"),
-        cfg!(feature = "tokio").then_some("tokio"),
-    ];
-    examples::build(env!("CARGO_MANIFEST_DIR"), &Vec::from_iter(features.into_iter().flatten()))
-});
+static EXAMPLES: LazyLock<Result<PathBuf, String>> =
+    LazyLock::new(|| examples::build(env!("CARGO_MANIFEST_DIR"), imbrex::FEATURES));
 
 /// A program about to be run.
 pub(crate) struct Run(Command);

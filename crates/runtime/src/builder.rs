@@ -3,7 +3,7 @@
 use crate::balancing::Balancing;
 use crate::host::{self, Program};
 use crate::registry::{KindEntry, Registry};
-use crate::settings::{BALANCE, Settings, TRACE};
+use crate::settings::{BALANCE, KERNEL_CACHE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
 use std::any::Any;
 use std::ffi::OsString;
@@ -126,6 +126,31 @@ impl Builder {
     /// error. The default is 2²⁵.
     pub fn mailbox_limit(self, messages: u64) -> Self {
         self.set("IMBREX_MAILBOX_LIMIT", messages)
+    }
+
+    /// `IMBREX_OFFLOAD`: where kernels run. `"host"`, `"device"`, a device share such as `"30%"`,
+    /// `"greedy"`, or `"auto"`, the default, which finds the fastest share while the job runs.
+    pub fn offload(self, strategy: &str) -> Self {
+        self.set("IMBREX_OFFLOAD", strategy)
+    }
+
+    /// `IMBREX_DEVICES`: the GPUs to use. `"all"`, the default, `"none"`, numbers such as `"0,2"`,
+    /// or `"test"` for a stand-in that runs CUDA C on the host.
+    pub fn devices(self, devices: &str) -> Self {
+        self.set("IMBREX_DEVICES", devices)
+    }
+
+    /// `IMBREX_DEVICE_MEMORY`: the most that a process takes of each GPU, as in `"512MiB"`. The
+    /// default is 90% of it, divided among the processes that share it.
+    pub fn device_memory(self, size: &str) -> Self {
+        self.set("IMBREX_DEVICE_MEMORY", size)
+    }
+
+    /// `IMBREX_KERNEL_CACHE`: the folder for compiled kernels, or `"none"`. The default is in the
+    /// user's cache folder.
+    pub fn kernel_cache(mut self, folder: impl AsRef<Path>) -> Self {
+        self.given.push((KERNEL_CACHE, folder.as_ref().into()));
+        self
     }
 
     /// Makes this a job of its own beside the other programs of `mpirun A : B`, which must all call

@@ -4,6 +4,7 @@
 
 mod abroad;
 mod actor;
+mod annex;
 mod arrange;
 mod array;
 mod balancing;
@@ -17,6 +18,7 @@ mod error;
 mod host;
 mod letter;
 mod names;
+mod offload;
 mod outside;
 mod panics;
 mod policy;
@@ -36,6 +38,8 @@ mod worker;
 #[doc(hidden)]
 pub use abroad::Partner;
 pub use actor::{Actor, Flow, Handle, Message, Step};
+#[doc(hidden)]
+pub use annex::{Courier, Doorstep, Grounds};
 pub use array::{Addr, Array, Face, Index, Shape, Subset};
 pub use builder::Builder;
 pub use checkpoints::{Checkpoints, Restored};
@@ -47,6 +51,8 @@ pub use host::Survey;
 pub use imbrex_balance::{ActorLoad, Balancer, Loads, WorkerLoad};
 pub use imbrex_core::{Buf, Priority};
 pub use imbrex_team::{Chunks, Team};
+#[doc(hidden)]
+pub use offload::{Devices, Offloading, Placement};
 pub use outside::Sender;
 #[doc(hidden)]
 pub use policy::Policy;

@@ -1,6 +1,7 @@
 //! The `IMBREX_*` settings.
 
 use crate::balancing::Balancing;
+use crate::offload::{Devices, Offloading, Placement};
 use crate::sim::Faults;
 use crate::{Error, Policy, Result};
 use imbrex_net::LinkSpec;
@@ -33,6 +34,7 @@ pub(crate) struct Settings {
     pub(crate) seed: Option<u64>,
     pub(crate) seed_is_from_environment: bool,
     pub(crate) faults: Faults,
+    pub(crate) offloading: Offloading,
 }
 
 impl Default for Settings {
@@ -52,14 +54,17 @@ impl Default for Settings {
             seed: None,
             seed_is_from_environment: false,
             faults: Faults::default(),
+            offloading: Offloading::default(),
         }
     }
 }
 
 type Setter = fn(&mut Settings, &str) -> Result<(), String>;
+type PathSetter = fn(&mut Settings, Option<PathBuf>);
 
 pub(crate) const BALANCE: &str = "IMBREX_BALANCE";
 pub(crate) const TRACE: &str = "IMBREX_TRACE";
+pub(crate) const KERNEL_CACHE: &str = "IMBREX_KERNEL_CACHE";
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_RANKS", |s, text| count(text, MOST_RANKS).map(|n| s.ranks = n as u32)),
@@ -78,13 +83,15 @@ const SETTINGS: &[(&str, Setter)] = &[
         (!is_none).then(|| number(text, 0..=u64::MAX)).transpose().map(|seed| s.seed = seed)
     }),
     ("IMBREX_SIM_FAULTS", |s, text| text.parse().map(|faults| s.faults = faults)),
-    (TRACE, |s, text| {
-        let is_off = ["", "none", "off"].iter().any(|word| text.eq_ignore_ascii_case(word));
-        s.trace = (!is_off).then(|| text.into());
-        Ok(())
-    }),
     ("IMBREX_TRACE_LIMIT", |s, text| count(text, MOST_RECORDS).map(|n| s.trace_limit = n as usize)),
+    ("IMBREX_OFFLOAD", |s, text| Placement::read(text).map(|how| s.offloading.placement = how)),
+    ("IMBREX_DEVICES", |s, text| Devices::read(text).map(|which| s.offloading.devices = which)),
+    ("IMBREX_DEVICE_MEMORY", |s, text| size(text).map(|bytes| s.offloading.memory = Some(bytes))),
 ];
+
+/// The settings whose value is a path, which need not be text, or else `none`.
+const PATHS: &[(&str, PathSetter)] =
+    &[(TRACE, |s, path| s.trace = path), (KERNEL_CACHE, |s, path| s.offloading.cache = Some(path))];
 
 impl Settings {
     /// The most in-process ranks that each have a thread of their own.
@@ -137,15 +144,17 @@ impl Settings {
     }
 
     fn set(&mut self, name: &str, value: &OsStr) -> Result<(), String> {
-        // Only a path can be something other than text.
-        if name == TRACE && value.to_str().is_none() {
-            self.trace = Some(value.into());
+        if let Some((_, set)) = PATHS.iter().find(|(known, _)| *known == name) {
+            let path = value.to_str().map_or(value, |text| text.trim().as_ref());
+            let is_off = ["", "none", "off"].iter().any(|word| path.eq_ignore_ascii_case(word));
+            set(self, (!is_off).then(|| path.into()));
             return Ok(());
         }
         match SETTINGS.iter().find(|(known, _)| *known == name) {
             Some((_, set)) => set(self, value.to_string_lossy().trim()),
             None => {
-                let names: Vec<_> = SETTINGS.iter().map(|(name, _)| *name).collect();
+                let names = SETTINGS.iter().map(|(name, _)| *name);
+                let names: Vec<_> = names.chain(PATHS.iter().map(|(name, _)| *name)).collect();
                 Err(format!("there is no such setting{}", suggest(name, &names)))
             }
         }
@@ -198,6 +207,19 @@ fn switch(text: &str) -> Result<bool, String> {
     }
 }
 
+fn size(text: &str) -> Result<u64, String> {
+    const UNITS: [&str; 9] = ["B", "kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB"];
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = if unit.is_empty() { "B" } else { unit };
+    let scale = match UNITS.iter().position(|known| known.eq_ignore_ascii_case(unit)) {
+        Some(power @ ..5) => 1000f64.powi(power as i32),
+        Some(power) => 1024f64.powi(power as i32 - 4),
+        None => return Err(format!("`{unit}` is not a unit{}", suggest(unit, &UNITS))),
+    };
+    let bytes = number.trim().parse().map(|number: f64| (number * scale) as u64);
+    bytes.ok().filter(|&bytes| bytes >= 4096).ok_or("give 4KiB or more, such as 512MiB".into())
+}
+
 fn link(text: &str) -> Result<Option<LinkSpec>, String> {
     if text.eq_ignore_ascii_case("none") {
         return Ok(None);
@@ -221,6 +243,16 @@ mod tests {
     }
 
     #[test]
+    fn shares_and_sizes_are_read_as_people_write_them() {
+        let read = |name, value| resolve(&[], name, value).unwrap().offloading;
+        assert_eq!(read("IMBREX_OFFLOAD", "12,5 %\r").placement, Placement::Share(0.125));
+        assert_eq!(read("IMBREX_OFFLOAD", "Device").placement, Placement::Device);
+        assert_eq!(read("IMBREX_DEVICES", "2, 0").devices, Devices::Listed(vec![2, 0]));
+        assert_eq!(read("IMBREX_DEVICE_MEMORY", "1.5 gib").memory, Some(3 << 29));
+        assert_eq!(read("IMBREX_DEVICE_MEMORY", "2MB").memory, Some(2_000_000));
+    }
+
+    #[test]
     fn a_mistake_is_named_with_the_nearest_right_choice() {
         for (name, value, advice) in [
             ("IMBREX_WORKER", "2", "did you mean IMBREX_WORKERS?"),
@@ -234,6 +266,16 @@ mod tests {
             ("IMBREX_POLICY", "stagger,agregate", "did you mean aggregate?"),
             ("IMBREX_BALANCE", "refind", "did you mean refine?"),
             ("IMBREX_LINK", "latancy=5us", "latency"),
+            ("IMBREX_OFFLOAD", "gready", "did you mean greedy?"),
+            ("IMBREX_OFFLOAD", "GPU", "did you mean device?"),
+            ("IMBREX_OFFLOAD", "0.3", "such as 30%"),
+            ("IMBREX_OFFLOAD", "130%", "from 0% to 100%"),
+            ("IMBREX_OFFLOAD", "nan%", "from 0% to 100%"),
+            ("IMBREX_DEVICES", "tset", "did you mean test?"),
+            ("IMBREX_DEVICES", "1,1", "twice"),
+            ("IMBREX_DEVICE_MEMORY", "512", "such as 512MiB"),
+            ("IMBREX_DEVICE_MEMORY", "2GiBs", "did you mean GiB?"),
+            ("IMBREX_KERNEL_CASH", "x", "did you mean IMBREX_KERNEL_CACHE?"),
         ] {
             let error = resolve(&[], name, value).unwrap_err();
             let text = error.to_string();

@@ -24,6 +24,7 @@ pub(super) fn align(track: &mut Track, before: Reading, after: Reading) {
             Record::Task { begin, end, .. }
             | Record::Idle { begin, end }
             | Record::Team { begin, end, .. }
+            | Record::Device { begin, end, .. }
             | Record::Span { begin, end, .. } => [begin, end].into_iter().for_each(shift),
             Record::Send { at, .. }
             | Record::Arrive { at, .. }

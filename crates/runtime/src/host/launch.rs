@@ -7,7 +7,8 @@ use super::signal::Flag;
 use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
 use crate::roster::Roster;
-use crate::{Error, Result, Runtime};
+use crate::worker::Charter;
+use crate::{Error, Grounds, Result, Runtime};
 use imbrex_net::Launch;
 use imbrex_team::Machine;
 use std::sync::Arc;
@@ -58,7 +59,11 @@ pub(crate) fn launch<T>(
             imbrex_net::in_process(ranks, ring, &settings.net(super::clock(origin)))
         }
     };
-    let charter = Arc::new(premises[0].charter(registry, &settings, roster, spmd));
+    let layouts = premises.iter().map(|rank| rank.layout.clone()).collect();
+    let grounds =
+        Some(Grounds { origin, among: (0, 1), workers: (0, roster.workers() as usize), layouts });
+    let charter =
+        Arc::new(Charter { grounds, ..premises[0].charter(registry, &settings, roster, spmd) });
     let hub = |(rank, (premises, links)): (_, (Premises, _))| {
         premises.hub(rank, Quarter::default(), &job, links, poller)
     };

@@ -10,7 +10,7 @@ use super::trace_file::TraceFile;
 use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::worker::Charter;
-use crate::{Error, Result, Runtime};
+use crate::{Error, Grounds, Result, Runtime};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Bytes, Rank};
 use imbrex_net::Clock;
@@ -71,6 +71,7 @@ pub(crate) fn launch_on<T>(
     agree(whole, coupling, check_settings(world, &settings).and(link))?;
     let poller = fit_threads(whole, &mut settings);
 
+    let among = among_those_with_the_same_gpus(whole, &settings);
     let machine = Machine::detect();
     let mask: Vec<u8> =
         machine.allowed().iter().flat_map(|&cpu| (cpu as u32).to_le_bytes()).collect();
@@ -97,8 +98,14 @@ pub(crate) fn launch_on<T>(
     let (bells, linked) = (premises.bells().collect(), whole.ranks() > 1);
     let job = Job::new(origin, linked.then_some(abort), workers as usize, bells);
     let links = if linked { whole.endpoints(&settings.net(clock.clone())) } else { Vec::new() };
-    let charter =
-        Arc::new(Charter { abroad, ..premises.charter(registry, &settings, roster, spmd) });
+    let grounds = Some(Grounds {
+        origin,
+        among,
+        workers: (roster.leader(rank) as usize, workers as usize),
+        layouts: vec![premises.layout.clone()],
+    });
+    let charter = premises.charter(registry, &settings, roster, spmd);
+    let charter = Arc::new(Charter { abroad, grounds, ..charter });
     let before = settings.trace.as_ref().map(|_| read_clock(world, &clock));
     let quarter = coupling.map(Coupling::quarter).unwrap_or_default();
     let hubs = [premises.hub(rank, quarter, &job, links, poller)];
@@ -141,6 +148,14 @@ fn check_settings(world: &World, settings: &Settings) -> Result<()> {
     let name = first.map_or("a setting", |(name, _)| name);
     let why = format!("the ranks differ in {name}; pass it to all, as with `mpirun -x {name}`");
     Err(Error::usage(why))
+}
+
+/// This process's position among such processes of its node, and their number.
+fn among_those_with_the_same_gpus(world: &World, settings: &Settings) -> (usize, usize) {
+    let view = (std::env::var_os("CUDA_VISIBLE_DEVICES"), &settings.offloading.devices);
+    let (me, views) = world.gather_node(&FxBuildHasher.hash_one(view).to_le_bytes());
+    let alike = |some: &[Vec<u8>]| some.iter().filter(|view| **view == views[me]).count();
+    (alike(&views[..me]), alike(&views))
 }
 
 /// Lowers the number of communication threads to what MPI allows on every rank, and says so.

@@ -34,13 +34,15 @@ pub(super) struct Budget {
 
 /// The ways into an actor's code.
 #[derive(Clone, Copy)]
-pub(super) enum Entry {
+pub(crate) enum Entry {
     /// By the route with this number.
     Call(u32),
     Step,
     Timer,
     /// The callback of `on_reduced`.
     Reduced,
+    /// The callback of `offload_then`.
+    Offloaded,
 }
 
 impl Entry {
@@ -50,6 +52,7 @@ impl Entry {
             Self::Step => "step",
             Self::Timer => "timer",
             Self::Reduced => "on_reduced",
+            Self::Offloaded => "offload_then",
         }
     }
 }
@@ -125,7 +128,7 @@ impl Worker {
 
     /// Runs an actor's code, and names the actor in any error or panic.
     #[inline(always)]
-    pub(super) fn guarded<T>(
+    pub(crate) fn guarded<T>(
         &self,
         element: &Element,
         entry: Entry,

@@ -33,6 +33,7 @@ pub(crate) use conductor::{Goal, Settle};
 pub(crate) use define::{Definition, Inits};
 pub(crate) use diagnosis::Findings;
 pub(crate) use element::Element;
+pub(crate) use execute::Entry;
 pub(crate) use head::InputHead;
 pub(crate) use mail::{Errand, Mail, Mailbox, Typed, open_typed};
 pub(crate) use shard::Shard;
@@ -114,6 +115,10 @@ pub(crate) struct Charter {
     pub(crate) simulated: bool,
     /// Whether every message goes through the ports, which may then reorder them.
     pub(crate) shuffled: bool,
+    pub(crate) offloading: crate::Offloading,
+    pub(crate) grounds: Option<crate::Grounds>,
+    /// See `Site::process_local`.
+    pub(crate) locals: std::sync::Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     /// A simulated job has none.
     #[cfg(feature = "tokio")]
     pub(crate) bridge: Option<crate::bridge::Bridge>,
@@ -136,6 +141,9 @@ impl Charter {
             spmd,
             simulated: settings.seed.is_some(),
             shuffled: false,
+            offloading: settings.offloading.clone(),
+            grounds: None,
+            locals: Default::default(),
             #[cfg(feature = "tokio")]
             bridge: None,
         }
@@ -376,9 +384,12 @@ impl Worker {
         value.ok_or_else(foreign_handle)?.read()
     }
 
+    pub(crate) fn known_local<T: 'static>(&self) -> Option<Rc<T>> {
+        self.locals.borrow().get(&TypeId::of::<T>())?.clone().downcast().ok()
+    }
+
     pub(crate) fn local<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
-        let known = self.locals.borrow().get(&TypeId::of::<T>()).cloned();
-        known.and_then(|value| value.downcast().ok()).unwrap_or_else(|| {
+        self.known_local().unwrap_or_else(|| {
             let value = Rc::new(make());
             self.locals.borrow_mut().insert(TypeId::of::<T>(), value.clone());
             value

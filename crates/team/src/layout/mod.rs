@@ -201,6 +201,12 @@ impl Layout {
         self.bind(self.share());
     }
 
+    /// As [`unpin`](Self::unpin), for a thread that serves several ranks of one process.
+    pub fn unpin_among(layouts: &[Layout]) {
+        let cpus: Vec<_> = layouts.iter().flat_map(|layout| layout.share()).copied().collect();
+        layouts.iter().take(1).for_each(|layout| layout.bind(&cpus));
+    }
+
     pub(crate) fn pin(&self, worker: usize, member: usize) {
         self.bind(self.cpus(worker, member).unwrap_or(self.share()));
     }
