@@ -2,11 +2,18 @@
 
 mod common;
 
+// Generated kernels name their support as `::imbrex::gpu`.
+extern crate self as imbrex;
+use imbrex_gpu as gpu;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use common::{MS, Sample, US};
+use imbrex_device::{Device, TestDevice, TestSpec};
+use imbrex_gpu::Offload;
+use imbrex_runtime::{Actor, Builder, Cx, Flow, Result, Shape, Site, Step, kind};
 use serde_json::{Value, json};
 
 fn command(folder: &Path, args: &[&str]) -> Command {
@@ -216,4 +223,55 @@ fn gpu_streams_get_lanes_and_kernels_a_table() {
     assert_eq!((many.len(), &many[1].0), (16, &"rank 3 · gpu 0 …".into()));
     let (figures, page, _) = report(&Sample::ring(2, 2, 2, MS, MS).bytes());
     assert!(figures["gpu_kernels"] == json!([]) && !page.contains("GPU work"));
+}
+
+#[gpu::kernel]
+fn double(i: usize, values: &[u32], #[write_only] out: &mut u32) {
+    *out = 2 * values[i];
+}
+
+struct Doubler;
+
+impl Actor for Doubler {
+    type Init = ();
+
+    fn new((): (), _: &Site) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Step for Doubler {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        let (values, mut out) = (vec![21; 25_000], vec![0; 25_000]);
+        cx.offload(double(values.len(), &values, &mut out)).await?;
+        assert_eq!(out[24_999], 42);
+        Ok(Flow::Done)
+    }
+}
+
+#[test]
+fn a_real_run_on_the_test_device_shows_every_request() {
+    if let Err(why) = TestDevice::new(&TestSpec::default(), None).can_compile() {
+        return eprintln!("skipped: {why}");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t");
+    let job = Builder::new().register(kind::<Doubler>("doubler", 1).steps()).trace(&path);
+    let job = job.offload("device").devices("test").kernel_cache(folder.path());
+    let outcome = job.ranks(1).workers(2).drive(|rt| {
+        rt.spawn::<Doubler>("doublers", Shape::line(6), ())?;
+        rt.run()
+    });
+    outcome.unwrap();
+    let (figures, page, warnings) = report(&fs::read(path).unwrap());
+    assert!(warnings.is_empty() && page.contains("rank 0 · gpu 0 · stream "), "{warnings}");
+    let [kernel] = &figures["gpu_kernels"].as_array().unwrap()[..] else { panic!("{figures}") };
+    assert_eq!((&kernel["name"], &kernel["requests"]), (&"double".into(), &6.into()));
+    // Each call's arguments and status travel too.
+    for key in ["bytes_in", "bytes_out"] {
+        assert!((600_000..610_000).contains(&kernel[key].as_u64().unwrap()), "{kernel}");
+    }
+    assert!(figures["gpu_use"].as_f64().unwrap() > 0.0);
+    let (status, _, warning) = imbrex(folder.path(), &["predict", "t"]);
+    assert!(status == Some(0) && warning.contains("6 requests to a GPU"), "{warning}");
 }
