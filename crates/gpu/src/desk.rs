@@ -200,10 +200,10 @@ impl Desk {
         }
         let mut bytes = call.record.len();
         for claim in &mut claims {
-            let is_persistent;
-            (claim.turn, claim.is_doubtful, is_persistent) =
+            let adds_copy;
+            (claim.turn, claim.is_doubtful, adds_copy) =
                 claim.store.take_turn(&link.gpu, claim.access.writes());
-            bytes += if is_persistent { 0 } else { claim.region.span().len() };
+            bytes += if adds_copy { claim.region.span().len() } else { 0 };
         }
 
         let record = match head {

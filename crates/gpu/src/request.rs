@@ -18,7 +18,7 @@ pub(crate) struct Request {
     pub(crate) record: Vec<u8>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) manner: Manner,
-    /// What is copied for it, but for persistent buffers.
+    /// What is copied for it, but for buffers that are persistent or that another request reads.
     pub(crate) bytes: usize,
     /// Whom to tell of its end, and under which number.
     pub(crate) courier: Arc<Courier>,

@@ -220,7 +220,7 @@ impl Store {
 
     /// Takes a turn on `gpu`, which the caller must see ended. One that `writes` needs `&mut` to the
     /// buffer. It also says whether the queue must check the turn before it begins, and whether the
-    /// store is persistent.
+    /// turn adds a copy to its batch: not if the store is persistent, or shared with another reader.
     pub(crate) fn take_turn(&self, gpu: &Arc<Gpu>, writes: bool) -> (Turn, bool, bool) {
         let mut state = self.lock();
         if state.home.as_ref().is_none_or(|home| home.id != gpu.id) {
@@ -248,8 +248,9 @@ impl Store {
             }
         }
         let turn = state.taken;
+        let is_shared = !writes && is_free && turn.reads > state.ended.reads;
         state.taken.add(writes);
-        (turn, !is_free || state.is_persistent, state.is_persistent)
+        (turn, !is_free || state.is_persistent, !state.is_persistent && !is_shared)
     }
 
     /// Changes the state for a turn that ends, and lets others go on.
