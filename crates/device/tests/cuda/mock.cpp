@@ -241,6 +241,10 @@ API cuMemsetD8Async(char* at, unsigned char value, size_t size, void* stream) {
     ENTER; DEMAND(on_device(at, size));
     return add(stream, false, [=] { memset(at, value, size); });
 }
+API cuMemsetD32Async(unsigned* at, unsigned value, size_t count, void* stream) {
+    ENTER; DEMAND(on_device((char*)at, 4 * count));
+    return add(stream, false, [=] { for (size_t i = 0; i < count; i++) at[i] = value; });
+}
 
 API cuStreamCreateWithPriority(void** stream, unsigned flags, int priority) {
     ENTER; DEMAND((flags == 1 || !strict()) && priority >= -5 && priority <= 0);
