@@ -34,7 +34,8 @@ RS_FN void require(bool holds, Site site, Cause cause, u64 a = 0, u64 b = 0) {
   }
 #ifdef __CUDA_ARCH__
   asm volatile("exit;" ::: "memory");
-  __builtin_unreachable();
+  // Never reached. With `__builtin_unreachable` here, NVRTC 12.9 spins for ever on some loops.
+  __trap();
 #else
   imbrex_exit_thread();
 #endif

@@ -20,6 +20,21 @@ pub(crate) fn support(at: Span) -> TokenStream {
     quote_spanned!(ours(at)=> ::imbrex::gpu::__private)
 }
 
+/// Picks what `name` means among `known`, which is innermost last. `name` comes back with the
+/// hygiene of that declaration, so that rustc picks the same one.
+pub(crate) fn resolve<'a, T>(
+    name: &Ident,
+    known: impl Iterator<Item = (&'a Ident, T)>,
+) -> Option<(Ident, T)> {
+    // `macro_rules!` can give two variables one spelling. Only `Debug` shows a span's hygiene.
+    let hygiene = |name: &Ident| format!("{:?}", name.span().located_at(Span::call_site()));
+    let alike = known.filter(|(known, _)| known.unraw() == name.unraw());
+    let (declared, found) = alike.max_by_key(|(known, _)| hygiene(known) == hygiene(name))?;
+    let mut name = name.clone();
+    name.set_span(name.span().resolved_at(declared.span()));
+    Some((name, found))
+}
+
 /// `name` in ASCII. Different names stay different, and a prefix keeps them from C's keywords.
 pub(crate) fn ascii(name: &Ident) -> String {
     let spell = |c: char| match c {

@@ -8,7 +8,7 @@ use syn::{Block, Expr, ExprIf, ExprMatch, Item, Label, Lifetime, Local, Pat, Res
 use super::value::{MACRO, operator};
 use super::{Both, Frame, Lower, Target, bare};
 use crate::function::{check_type, is_lint, soften};
-use crate::names::{ours, refuse};
+use crate::names::{ours, refuse, resolve};
 
 impl Lower {
     /// Translates `expr`, and sends its value to `target`.
@@ -41,8 +41,8 @@ impl Lower {
                 Ok(quote_spanned!(at=> return #value))
             }
             Expr::Break(leave) => {
-                let label = &leave.label;
-                let (id, target) = self.enclosing(label, expr)?;
+                let (label, frame) = self.enclosing(&leave.label, expr)?;
+                let (id, target) = (frame.id, frame.target.clone());
                 let value = leave.expr.as_ref().map(|value| self.flow(value, &target));
                 let value = value.transpose()?.map(|value| quote!((#value)));
                 let jump = self.goto(&format!("done{id}"));
@@ -50,10 +50,10 @@ impl Lower {
                 Ok(quote_spanned!(at=> break #label #value))
             }
             Expr::Continue(next) => {
-                let (id, _) = self.enclosing(&next.label, expr)?;
+                let (label, &Frame { id, .. }) = self.enclosing(&next.label, expr)?;
                 let jump = self.goto(&format!("next{id}"));
                 self.line(jump);
-                Ok(quote!(#next))
+                Ok(quote_spanned!(at=> continue #label))
             }
             _ => {
                 let Both { rust, c } = self.value(expr)?;
@@ -193,18 +193,23 @@ impl Lower {
         Ok(result)
     }
 
-    /// The frame that a `break` or `continue` means.
-    fn enclosing(&self, label: &Option<Lifetime>, jump: &Expr) -> Result<(usize, Target)> {
-        let found = self.frames.iter().rev().find(|frame| match label {
-            Some(label) => frame.label.as_ref() == Some(&label.ident),
-            None => frame.is_loop,
-        });
-        match found {
-            Some(frame) => Ok((frame.id, frame.target.clone())),
-            None => {
-                refuse(jump, "there is no such loop around this; to end the item, use `return`")
+    /// The frame that a `break` or `continue` means, and the label that means it on the host.
+    fn enclosing(
+        &self,
+        label: &Option<Lifetime>,
+        jump: &Expr,
+    ) -> Result<(Option<Lifetime>, &Frame)> {
+        let found = match label {
+            Some(label) => {
+                let known = self.frames.iter().filter_map(|f| Some((f.label.as_ref()?, f)));
+                resolve(&label.ident, known).map(|(ident, frame)| {
+                    (Some(Lifetime { apostrophe: ident.span(), ident }), frame)
+                })
             }
-        }
+            None => self.frames.iter().rfind(|frame| frame.is_loop).map(|frame| (None, frame)),
+        };
+        let advice = "there is no such loop around this; to end the item, use `return`";
+        found.map_or_else(|| refuse(jump, advice), Ok)
     }
 }
 

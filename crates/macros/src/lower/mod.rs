@@ -5,11 +5,10 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Block, Expr, PatType, Path, Result, Type};
 
-use crate::names::{ascii, hidden, ours, support};
+use crate::names::{ascii, hidden, ours, resolve, support};
 
 mod call;
 mod flow;
@@ -55,6 +54,8 @@ pub(crate) struct Lower {
     /// The variables in scope, innermost last, with their C names.
     variables: Vec<(Ident, String)>,
     frames: Vec<Frame>,
+    /// The indices of the place being assigned to, if they were evaluated ahead; leftmost last.
+    indices: Vec<Both>,
     /// Declarations that neither write nor fail and are not in `c` yet, each with its name. Checks
     /// overtake them, so that the loads of an expression end up together, with no branch between
     /// them, and the device waits for memory once.
@@ -102,6 +103,7 @@ impl Lower {
             helpers: Vec::new(),
             variables: Vec::new(),
             frames: Vec::new(),
+            indices: Vec::new(),
             waiting: Vec::new(),
             sites: Vec::new(),
             jumps: Vec::new(),
@@ -192,12 +194,14 @@ impl Lower {
     fn variable(&mut self, name: &Ident, kind: &str, value: &str) {
         let c = format!("v{}_{}", self.next(), ascii(name));
         self.define(&c, format!("{kind} {c} = {value};"));
-        self.variables.push((name.unraw(), c));
+        self.variables.push((name.clone(), c));
     }
 
-    fn find(&self, path: &Path) -> Option<String> {
-        let name = path.get_ident()?.unraw();
-        self.variables.iter().rev().find(|(known, _)| *known == name).map(|(_, c)| c.clone())
+    /// The variable that `path` names, if it is one.
+    fn find(&self, path: &Path) -> Option<Both> {
+        let known = self.variables.iter().map(|(name, c)| (name, c));
+        let (name, c) = resolve(path.get_ident()?, known)?;
+        Some(Both { rust: quote!(#name), c: c.clone() })
     }
 
     /// The statement that jumps to `label`.

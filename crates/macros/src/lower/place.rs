@@ -19,8 +19,8 @@ impl Lower {
         let at = ours(expr.span());
         match bare(expr) {
             Expr::Path(path) => {
-                if let Some(c) = self.find(&path.path) {
-                    return Ok(Both { rust: quote!(#path), c });
+                if let Some(variable) = self.find(&path.path) {
+                    return Ok(variable);
                 }
                 let value = self.hole(at, quote_spanned!(at=> constant(&#path)));
                 let constant = op("constant", at);
@@ -55,7 +55,7 @@ impl Lower {
         let Both { rust: site, c: c_site } = self.site(bracket);
         let (name, kind, Both { rust: args, c }) = match bare(&index.index) {
             Expr::Range(range) => ("part", "auto", self.bounds(range, &run)?),
-            other => ("at", "auto&", self.value(other)?),
+            other => ("at", "auto&", self.indices.pop().map_or_else(|| self.value(other), Ok)?),
         };
         let method = sequence(name, mutable, bracket);
         Ok(Both {
@@ -85,8 +85,39 @@ impl Lower {
 
     pub(super) fn assign(&mut self, assign: &ExprAssign) -> Result<TokenStream> {
         let Both { rust: value, c } = self.value(&assign.right)?;
+        let (at, ahead) = (ours(assign.eq_token.span), self.indices_ahead(&assign.left)?);
         let place = self.store(&assign.left, &c)?;
-        Ok(quote_spanned!(ours(assign.eq_token.span)=> #place = #value))
+        if ahead.is_empty() {
+            return Ok(quote_spanned!(at=> #place = #value));
+        }
+        let operand = hidden("operand");
+        Ok(quote_spanned!(at=> { let #operand = #value; #ahead #place = #operand; }))
+    }
+
+    /// Evaluates the indices of a place such as `a[i].b[a[i].n]` before any of it is borrowed, so
+    /// that they may read it. Returns the host's statements.
+    fn indices_ahead(&mut self, place: &Expr) -> Result<TokenStream> {
+        let (mut rest, mut indices) = (place, Vec::new());
+        loop {
+            rest = match bare(rest) {
+                Expr::Field(access) => &access.base,
+                Expr::Index(index) if !matches!(bare(&index.index), Expr::Range(_)) => {
+                    indices.push(&*index.index);
+                    &index.expr
+                }
+                Expr::Path(_) if indices.len() > 1 => break,
+                _ => return Ok(quote!()),
+            };
+        }
+        let (mut statements, mut ready) = (quote!(), Vec::new());
+        for index in indices.into_iter().rev() {
+            let Both { rust, c } = self.value(index)?;
+            let name = hidden(&c);
+            statements.extend(quote!(let #name: ::core::primitive::usize = #rust;));
+            ready.insert(0, Both { rust: quote!(#name), c });
+        }
+        self.indices = ready;
+        Ok(statements)
     }
 
     /// Stores `value` in `left`, which may be a tuple or array of places.
@@ -122,6 +153,7 @@ impl Lower {
         right: &Expr,
     ) -> Result<TokenStream> {
         let Both { rust: right, c: c_right } = self.operand(right)?;
+        let ahead = self.indices_ahead(left)?;
         let Both { rust: left, c } = self.place(left, true)?;
         let [mut place, mut operand] = ["place", "operand"].map(hidden);
         place.set_span(ours(left.span()));
@@ -132,6 +164,7 @@ impl Lower {
         let new = new.rust;
         Ok(quote_spanned!(ours(at)=> {
             let #operand = #right;
+            #ahead
             let #place = &mut #left;
             *#place = #new;
         }))
