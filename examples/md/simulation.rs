@@ -3,7 +3,7 @@
 //! A cell keeps the particles that start in it. In each step the cells pool their charges, and
 //! each offloads one kernel that finds the field at its own particles.
 
-use imbrex::gpu::{self, Buffer, Offload, Plain, kernel};
+use imbrex::gpu::{self, Buffer, Offload, Plain, helper, kernel};
 use imbrex::{Actor, Array, Buf, Cx, Flow, Handle, Kind, Op, Reduce, Result, Runtime, Shape, Site};
 use imbrex::{Step, kind};
 use imbrex_kit::bench::mix;
@@ -56,11 +56,14 @@ pub(crate) fn field(
             z[lane] += strength * dz;
         }
     }
-    for lane in 0..8 {
-        sum[0] += x[lane];
-        sum[1] += y[lane];
-        sum[2] += z[lane];
-    }
+    *sum = [total(x), total(y), total(z)];
+}
+
+/// Inlined, it would lead the compiler to vectorise `field` across the axes and not the lanes.
+#[helper]
+#[inline(never)]
+pub(crate) fn total(lanes: [f32; 8]) -> f32 {
+    lanes[0] + lanes[1] + lanes[2] + lanes[3] + lanes[4] + lanes[5] + lanes[6] + lanes[7]
 }
 
 /// A cube of `side` unit cells along each axis, with `particles` in each.
@@ -112,8 +115,8 @@ impl Step for Cell {
 
         for k in 0..particles {
             for axis in 0..3 {
-                let total: f32 = fields[k..].iter().step_by(particles).map(|part| part[axis]).sum();
-                self.velocities[k][axis] += TIME_STEP * charge(k) * total;
+                let felt: f32 = fields[k..].iter().step_by(particles).map(|part| part[axis]).sum();
+                self.velocities[k][axis] += TIME_STEP * charge(k) * felt;
                 self.positions[k][axis] += TIME_STEP * self.velocities[k][axis];
             }
         }
