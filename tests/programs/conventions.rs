@@ -11,6 +11,10 @@ const PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("particles", "--particles 9 --steps 2 --exchange neighbours", &["count", "seconds"]),
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
     ("race", "--fixed", &["count"]),
+    #[cfg(feature = "gpu")]
+    ("md", "--cells 2 --particles 3 --steps 2", &["seconds"]),
+    #[cfg(feature = "gpu")]
+    ("stencil2d", "--rows 9 --cols 7 --tile 4 --steps 2", &["result", "seconds"]),
     #[cfg(feature = "mpi")]
     (
         "jacobi_mpi",

@@ -10,6 +10,8 @@ mod jacobi;
 mod monitor;
 #[cfg(feature = "mpi")]
 mod mpirun;
+#[cfg(feature = "gpu")]
+mod offload;
 mod particles;
 mod run;
 mod sssp;

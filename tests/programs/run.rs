@@ -71,6 +71,13 @@ impl Run {
         self
     }
 
+    /// Sets one variable, with `IMBREX_` before its name, to a value that may hold spaces.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn setting(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(format!("IMBREX_{name}"), value);
+        self
+    }
+
     fn start_into(mut self, stdout: impl Into<Stdio>) -> Running {
         let (command, stderr) = (format!("{:?}", self.0), tempfile::tempfile().unwrap());
         let started = self.0.stdout(stdout).stderr(stderr.try_clone().unwrap()).spawn();
