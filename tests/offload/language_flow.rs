@@ -166,6 +166,10 @@ twice! {
         let last = cells.len() - 1;
         (cells[0], cells[last]) = (cells[last], cells[0]);
         cells[cells[2] as usize % 5] += 1;
+        let mut rows = [[1, 0], [b % 2, 1]];
+        rows[rows[0][0]][rows[1][0]] = 7;
+        rows[0][rows[0][1]] += 2;
+        note(&mut log, (rows[0][0] * 100 + rows[1][0] * 10 + rows[1][1]) as u64);
         for cell in &cells { note(&mut log, *cell); }
         log
     }
@@ -255,6 +259,18 @@ twice! {
     }
 }
 
+/// The macro's `t` and its caller's are two variables.
+macro_rules! hygienic {
+    ($given:ident) => {
+        #[imbrex::gpu::helper]
+        fn hygienic($given: u64) -> u64 {
+            let t = 100;
+            t + $given
+        }
+    };
+}
+hygienic!(t);
+
 #[kernel]
 fn flow(i: usize, pairs: &[[u64; 2]], #[write_only] out: &mut [u64]) {
     let (a, b) = (pairs[i][0], pairs[i][1]);
@@ -269,10 +285,11 @@ fn flow(i: usize, pairs: &[[u64; 2]], #[write_only] out: &mut [u64]) {
     out[8] = device::inference(a, b);
     out[9] = device::adapters(a, b);
     out[10] = device::references(a, b);
+    out[11] = hygienic(b);
     if a % 2 == 0 {
         return;
     }
-    out[11] = 1;
+    out[12] = 1;
 }
 
 #[test]
@@ -290,6 +307,7 @@ fn control_flow_names_and_inference_are_rusts() {
         plain::inference,
         plain::adapters,
         plain::references,
+        |_, b: u64| b.wrapping_add(100),
         |a, _| a % 2,
     ];
     let expected = Vec::from_iter(inputs.iter().flat_map(|&[a, b]| functions.map(|f| f(a, b))));

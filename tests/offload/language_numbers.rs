@@ -225,6 +225,7 @@ const FLOATS: usize = 63;
 macro_rules! floats {
     ($(#[$helper:meta])? $name:ident: $t:ident) => {
         $(#[$helper])?
+        #[allow(clippy::excessive_precision, reason = "it must be rounded once, to its own type")]
         fn $name(x: $t, y: $t) -> [$t; FLOATS] {
             let mut sum = 0.0;
             sum += x * 0.1;
