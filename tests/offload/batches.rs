@@ -42,6 +42,17 @@ fn a_batch_closes_at_its_count_and_travels_in_one_copy_each_way() {
 }
 
 #[test]
+fn the_rest_of_a_batch_that_was_cut_up_waits_for_no_timeout() {
+    on_each(|rig| {
+        rig.play(10, async |cx, _| {
+            let len = if cx.index().coords::<1>()[0] % 3 == 1 { 200_000 } else { 10 };
+            mix_and_check(cx, len, in_tens).await.map(drop)
+        })?;
+        Ok(())
+    });
+}
+
+#[test]
 fn a_batch_that_never_fills_closes_at_its_timeout() {
     on_each(|rig| {
         const TIMEOUT: Duration = Duration::from_millis(20);

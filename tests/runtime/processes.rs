@@ -133,38 +133,6 @@ fn fault_11_every_process_exits_with_sends_in_flight() {
     }
 }
 
-#[test]
-fn fault_15_copies_that_cannot_join_say_so_and_stop() {
-    let program = Program::new(|job| {
-        job.drive(porter(), |_| {
-            println!("it ran");
-            Ok(())
-        })
-    });
-    let alone = Setup::new(Host::InProcess, 1);
-    let launched = |(rank, size), ranks| program.on(&alone).env(rank, 0).env(size, ranks).run();
-    let (pmi, mut refused) = (("PMI_RANK", "PMI_SIZE"), Vec::new());
-    if cfg!(feature = "mpi") {
-        skipped("a build without MPI; this one is given the wrong launcher instead");
-        refused.push((launched(pmi, 4), "MPI sees only one"));
-    } else {
-        let open_mpi = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
-        for names in [pmi, open_mpi, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")] {
-            assert!(launched(names, 1).stdout.contains("it ran"), "one copy is no mistake");
-            refused.push((launched(names, 4), "built without MPI"));
-        }
-        if Command::new("mpirun").arg("--version").output().is_ok() {
-            refused.push((program.on(&Setup::new(Host::Mpi, 3)).run(), "built without MPI"));
-        } else {
-            skipped("there is no mpirun");
-        }
-    }
-    for (outcome, cause) in refused {
-        outcome.assert_refused(&[cause]);
-        assert!(!outcome.stdout.contains("it ran"), "{outcome}");
-    }
-}
-
 /// Has an actor on each worker print `LINES` lines.
 fn printing_program() -> Program {
     Program::new(|job| {

@@ -117,16 +117,26 @@ pub trait Device: Send + Sync + 'static {
     ///
     /// Both ranges are valid, and nothing writes to either or reads `to`, until the stream has
     /// passed the copy or the device has failed.
-    unsafe fn upload(&self, stream: Stream, to: u64, from: *const u8, bytes: usize)
-    -> Result<(), Trouble>;
+    unsafe fn upload(
+        &self,
+        stream: Stream,
+        to: u64,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<(), Trouble>;
 
     /// Adds a copy from the device to `stream`.
     ///
     /// # Safety
     ///
     /// As for `upload`, for each of the rows.
-    unsafe fn download(&self, stream: Stream, to: *mut u8, from: u64, rows: Rows)
-    -> Result<(), Trouble>;
+    unsafe fn download(
+        &self,
+        stream: Stream,
+        to: *mut u8,
+        from: u64,
+        rows: Rows,
+    ) -> Result<(), Trouble>;
 
     /// Adds a kernel to `stream`. Each of `params` is the bytes of one parameter, in any alignment.
     ///

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::desk::Desk;
+use crate::desk::{Desk, PINNED};
 use crate::memory::{MOST_ALIGN, no_room};
 use crate::store::Store;
 use crate::{Error, Output, Region, Result};
@@ -12,7 +12,7 @@ use imbrex_runtime::Site;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// An array of fixed length for kernels. With a GPU it lies in pinned memory, from which copies run
 /// at full speed.
@@ -32,9 +32,11 @@ impl<T: Pod> Buffer<T> {
             assert!(align_of::<T>() <= MOST_ALIGN, "a buffer aligns elements to 16 bytes at most");
         }
         let bytes = len.checked_mul(size_of::<T>()).ok_or_else(|| no_room(usize::MAX))?;
-        let desk = site.map(Desk::of).transpose()?;
-        let pool = desk.as_ref().and_then(|desk| desk.gpu()).map(|gpu| &gpu.pinned);
-        let store = Store::new(bytes, bytemuck::cast_slice(values), pool)?;
+        let pool = match site {
+            Some(site) => Desk::of(site)?.gpu().map(|gpu| gpu.pinned.clone()),
+            None => PINNED.with_borrow(Weak::upgrade),
+        };
+        let store = Store::new(bytes, bytemuck::cast_slice(values), pool.as_ref())?;
         Ok(Self { store, element: PhantomData })
     }
 

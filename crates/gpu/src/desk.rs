@@ -4,7 +4,7 @@ use crate::call::{Code, Extent};
 use crate::gpu::Gpu;
 use crate::launch::Own;
 use crate::operand::{Access, Operand, Place};
-use crate::pool::ALIGN;
+use crate::pool::{ALIGN, Pool};
 use crate::request::{Claim, Program, Request, Work, identity};
 use crate::station::{Station, is_first};
 use crate::steer::{Ask, Helm, Side};
@@ -16,8 +16,13 @@ use imbrex_runtime::{Courier, Doorstep, Placement, Site};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
+
+thread_local! {
+    /// The pinned pool of this thread's worker, for buffers that serde makes with no `Site` at hand.
+    pub(crate) static PINNED: RefCell<Weak<Pool>> = const { RefCell::new(Weak::new()) };
+}
 
 pub(crate) struct Desk {
     link: Option<Link>,
@@ -54,6 +59,7 @@ impl Desk {
         let station = site.process_local(|| Station::open(site));
         let station = station.as_ref().as_ref().map_err(Error::clone)?;
         let link = station.gpu_for(site).map(|gpu| {
+            PINNED.set(Arc::downgrade(&gpu.pinned));
             let is_flexible =
                 matches!(site.offloading().placement, Placement::Auto | Placement::Greedy);
             let compiler = gpu.device.can_compile();
@@ -92,8 +98,7 @@ impl Desk {
 
     pub(crate) fn prepare(&self, definition: &'static Definition) -> Result<()> {
         let Some(link) = self.link_for_kernels() else { return Ok(()) };
-        link.program(definition).map_err(|error| error.within(definition.name))?;
-        crate::queue::load_mover(&link.gpu).map(drop)
+        link.program(definition).map(drop).map_err(|error| error.within(definition.name))
     }
 
     /// How many of a kernel's items go to the device. Each side's part must be reported when it ends.

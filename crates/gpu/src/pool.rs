@@ -48,43 +48,41 @@ impl Pool {
     /// With `exact`, the pool grows by no more than the block.
     pub(crate) fn take(self: &Arc<Self>, bytes: usize, exact: bool) -> Result<Block, Lack> {
         let len = bytes.max(1).checked_next_multiple_of(ALIGN).ok_or(Lack::Limit)? as u64;
-        let mut arena = lock(&self.arena);
-        let address = match arena.take(len) {
-            Some(address) => address,
-            None => {
-                let slab = if exact { len } else { arena.held().clamp(LEAST_SLAB, MOST_SLAB) };
-                // Unused slabs are all too small. They stay unless that would waste much.
-                if len > MOST_SLAB || self.grow(&mut arena, len, slab).is_err() {
-                    self.shed_from(&mut arena);
-                    self.grow(&mut arena, len, len)?;
-                }
-                arena.take(len).expect("the new slab holds it")
-            }
+        let (known, held) = {
+            let mut arena = lock(&self.arena);
+            (arena.take(len), arena.held())
         };
+        let slab = if exact { len } else { held.clamp(LEAST_SLAB, MOST_SLAB) };
+        // Unused slabs are all too small. They stay unless that would waste much.
+        let grown = || (len <= MOST_SLAB).then(|| self.grow(len, slab).ok()).flatten();
+        let address = known.or_else(grown).map(Ok).unwrap_or_else(|| {
+            self.shed();
+            self.grow(len, len)
+        })?;
         Ok(Block { pool: self.clone(), address, len })
     }
 
-    fn grow(&self, arena: &mut Arena, least: u64, wanted: u64) -> Result<(), Lack> {
-        let room = self.limit - arena.held();
-        if room < least {
+    /// Adds a slab, and takes `len` bytes. The driver is slow, so it is not called under the lock;
+    /// a pool with a limit is grown by one thread only.
+    fn grow(&self, len: u64, wanted: u64) -> Result<u64, Lack> {
+        let room = self.limit - lock(&self.arena).held();
+        if room < len {
             return Err(Lack::Limit);
         }
-        let len = wanted.min(room).max(least);
+        let slab = wanted.min(room).max(len);
         let address = match self.is_pinned {
-            true => self.device.pin(len as usize).map(|at| at.as_ptr().expose_provenance() as u64),
-            false => self.device.alloc(len as usize).map_err(Lack::Failed)?,
+            true => self.device.pin(slab as usize).map(|at| at.as_ptr().expose_provenance() as u64),
+            false => self.device.alloc(slab as usize).map_err(Lack::Failed)?,
         };
-        arena.add_slab(address.ok_or(Lack::Taken)?, len);
-        Ok(())
+        let mut arena = lock(&self.arena);
+        arena.add_slab(address.ok_or(Lack::Taken)?, slab);
+        Ok(arena.take(len).expect("the new slab holds it"))
     }
 
     /// Gives unused slabs back to the driver.
     pub(crate) fn shed(&self) {
-        self.shed_from(&mut lock(&self.arena));
-    }
-
-    fn shed_from(&self, arena: &mut Arena) {
-        for address in arena.shed() {
+        let unused = lock(&self.arena).shed();
+        for address in unused {
             match NonNull::new(pointer(address)).filter(|_| self.is_pinned) {
                 // SAFETY: the slab came from `pin`, and no block of it is left.
                 Some(memory) => unsafe { self.device.unpin(memory) },

@@ -63,6 +63,8 @@ impl Program {
         let code = Code::Cuda { source: &source.text, fused: definition.fused };
         let load = |entry| gpu.device.load(code, entry).map_err(trouble);
         let (one, many) = (load(ONE)?, load(MANY)?);
+        // The queue would otherwise stand still while it compiled this.
+        crate::queue::load_mover(gpu)?;
         Ok(Arc::new(Self { definition, source, one, many }))
     }
 }

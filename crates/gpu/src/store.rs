@@ -45,9 +45,8 @@ pub(crate) struct State {
     pub(crate) loss: Option<Error>,
     taken: Turn,
     ended: Turn,
-    /// The device of the last turn, and whether others have had turns since the last write.
-    home: Option<Arc<Gpu>>,
-    has_travelled: bool,
+    /// The devices that have had turns since the last that wrote, with that of the latest last.
+    homes: Vec<Arc<Gpu>>,
     waiters: usize,
 }
 
@@ -104,7 +103,7 @@ impl State {
             return Ok(());
         }
         let (twin, host) = (&self.twins[0], self.start());
-        let gpu = self.home.as_ref().expect("a device made it stale");
+        let gpu = self.homes.last().expect("a device made it stale");
         let keep = |&patch: &Region| {
             let mut values = vec![0; patch.len()];
             // SAFETY: patches lie in the store, and by rules 4 and 5 its memory is ours.
@@ -144,8 +143,7 @@ impl Store {
             loss: None,
             taken: Turn::default(),
             ended: Turn::default(),
-            home: None,
-            has_travelled: false,
+            homes: Vec::new(),
             waiters: 0,
         };
         Ok(Arc::new(Self { len, state: Mutex::new(state), changed: Condvar::new() }))
@@ -165,8 +163,8 @@ impl Store {
             !state.is_free(writes) || state.is_stale && state.twins[0].is_filling
         };
         if is_busy(&mut state) {
-            let home = state.home.clone();
-            let _hurry = home.as_ref().map(|gpu| gpu.hurry());
+            let homes = state.homes.clone();
+            let _hurry: Vec<_> = homes.iter().map(|gpu| gpu.hurry()).collect();
             state.waiters += 1;
             state = self.changed.wait_while(state, is_busy).unwrap_or_else(PoisonError::into_inner);
             state.waiters -= 1;
@@ -223,23 +221,24 @@ impl Store {
     /// turn adds a copy to its batch: not if the store is persistent, or shared with another reader.
     pub(crate) fn take_turn(&self, gpu: &Arc<Gpu>, writes: bool) -> (Turn, bool, bool) {
         let mut state = self.lock();
-        if state.home.as_ref().is_none_or(|home| home.id != gpu.id) {
-            if state.home.is_some() {
+        if state.homes.last().is_none_or(|home| home.id != gpu.id) {
+            if !state.homes.is_empty() {
                 state = self.wait(state, false);
                 // A failure is kept as the store's loss, and fails the request.
                 let _ = state.bring_back(self.len);
-                state.has_travelled = true;
             }
-            state.home = Some(gpu.clone());
+            state.homes.retain(|home| home.id != gpu.id);
+            state.homes.push(gpu.clone());
         }
-        if writes && std::mem::take(&mut state.has_travelled) {
+        if writes && state.homes.len() > 1 {
             state = self.wait(state, true);
+            state.homes.retain(|home| home.id == gpu.id);
             if state.loss.is_none() {
                 state.twins.retain(|twin| twin.gpu == gpu.id);
             }
         }
         let is_free = state.is_free(writes);
-        // A buffer that came by migration or from a checkpoint has met no pool yet.
+        // A buffer that came from a checkpoint may have met no pool yet.
         if writes && is_free && self.len > crate::SMALL && !state.memory.is_pinned() {
             // SAFETY: no turn is open, and nothing else borrows the buffer.
             let values = unsafe { std::slice::from_raw_parts(state.start().0, self.len) };

@@ -17,6 +17,9 @@ pub fn build(root: &str, features: &[&str]) -> Result<PathBuf, String> {
     let profile = folder.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
     let built = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
         .args(["build", "--quiet", "--examples", "--features", &features.join(",")])
+        // Tests are run for the workspace, which gives some dependencies more features. Asking for
+        // less would build those, and all above them, a second time.
+        .args((profile == "dev").then_some("--workspace"))
         .args(["--profile".as_ref(), profile, "--target-dir".as_ref(), target.as_os_str()])
         .current_dir(Path::new(root))
         .output()

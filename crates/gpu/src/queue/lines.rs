@@ -13,10 +13,15 @@ const PATIENCE: u64 = 64;
 /// and more than this many, would be idle.
 const IDLE_THREADS: u128 = 1 << 20;
 
+/// A line is patient if its timeout is too long to be waited out in every step.
+const PATIENT: Duration = Duration::from_micros(200);
+
 /// A request, with its number in the order of arrival and the time of that.
 pub(super) struct Entry {
     number: u64,
     since: Instant,
+    /// Whether its batch has closed. It then waits for no other, even if that batch is cut up.
+    is_due: bool,
     pub(super) request: Request,
 }
 
@@ -33,6 +38,8 @@ pub(super) struct Lines {
     gpu: u64,
     /// None is empty.
     lines: BTreeMap<Key, Line>,
+    /// How many requests of a patient line's unclosed batch have come. Some may have gone ahead.
+    gathered: BTreeMap<Key, usize>,
     /// Requests whose turn at a store has not come, by that store and their number.
     blocked: BTreeMap<(usize, u64), Entry>,
     arrivals: u64,
@@ -41,7 +48,8 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn new(gpu: u64) -> Self {
-        Self { gpu, lines: BTreeMap::new(), blocked: BTreeMap::new(), arrivals: 0, batches: 0 }
+        let (lines, gathered, blocked) = Default::default();
+        Self { gpu, lines, gathered, blocked, arrivals: 0, batches: 0 }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -50,7 +58,18 @@ impl Lines {
 
     pub(super) fn add(&mut self, request: Request, now: Instant) {
         self.arrivals += 1;
-        self.admit(Entry { number: self.arrivals, since: now, request });
+        let (key, mut is_due) = ((request.manner, request.work.kernel()), false);
+        if key.0.timeout > PATIENT {
+            let gathered = self.gathered.remove(&key).unwrap_or(0) + 1;
+            is_due = gathered == key.0.count;
+            if !is_due {
+                self.gathered.insert(key, gathered);
+            } else if let Some(line) = self.lines.get_mut(&key) {
+                let open = line.entries.iter_mut().rev().take_while(|entry| !entry.is_due);
+                open.for_each(|entry| entry.is_due = true);
+            }
+        }
+        self.admit(Entry { number: self.arrivals, since: now, is_due, request });
     }
 
     /// Returns the entry unless it must wait.
@@ -94,7 +113,7 @@ impl Lines {
     fn waits(&self, now: Instant) -> impl Iterator<Item = (Key, Duration, u64)> {
         self.lines.iter().map(move |(&key, line)| {
             let (first, manner) = (&line.entries[0], key.0);
-            let is_full = line.entries.len() >= manner.count || line.bytes >= FULL;
+            let is_full = first.is_due || line.entries.len() >= manner.count || line.bytes >= FULL;
             let left = manner.timeout.saturating_sub(now.saturating_duration_since(first.since));
             (key, if is_full { Duration::ZERO } else { left }, first.number)
         })
@@ -119,6 +138,11 @@ impl Lines {
             .min_by_key(|(key, _, first)| ((!is_fair).then_some(key.0.priority), *first))?;
 
         let mut line = self.lines.remove(&key)?;
+        let waited = now.saturating_duration_since(line.entries[0].since);
+        if !line.entries[0].is_due && (is_hurried || waited >= key.0.timeout) {
+            self.gathered.remove(&key);
+            line.entries.iter_mut().take(key.0.count).for_each(|entry| entry.is_due = true);
+        }
         let mut batch = Vec::with_capacity(line.entries.len().min(key.0.count));
         let (mut bytes, mut items, mut most) = (0, 0, Extent { rows: 0, cols: 0 });
         while let Some(next) = line.entries.front().filter(|_| batch.len() < key.0.count) {

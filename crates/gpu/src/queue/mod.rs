@@ -32,7 +32,7 @@ use std::time::{Duration, Instant};
 /// Besides these there is one for urgent requests, which comes first.
 const STREAMS: usize = 4;
 const DEPTH: usize = 2;
-/// While batches are in flight, the thread looks at them after a quarter of the time since
+/// While batches are in flight, the thread looks at them after a 32nd of the time since
 /// anything happened, within these bounds.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -68,7 +68,7 @@ pub(crate) struct Queue {
     last_landing: Instant,
     /// Whether the next request waits for the memory of one in flight.
     is_cramped: bool,
-    /// Since when other processes have kept the next request from its memory.
+    /// Since when other processes have kept every request from its memory.
     starved: Option<Instant>,
 }
 
@@ -109,12 +109,13 @@ impl Queue {
             self.land(now);
             while !self.is_cramped && self.start_one(now, mood) {}
 
+            self.starved = self.starved.filter(|_| !self.lines.is_empty());
             let is_busy = self.is_flying() || self.starved.is_some();
             if mood.is_closed && !is_busy && self.lines.is_empty() {
                 return;
             }
             let quiet = now.saturating_duration_since(self.last_change);
-            let look = is_busy.then(|| (quiet / 4).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+            let look = is_busy.then(|| (quiet / 32).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             let timeout = self.lines.next_timeout(now);
             sleep = look.into_iter().chain(timeout).min().unwrap_or(Duration::MAX);
         }
@@ -147,7 +148,6 @@ impl Queue {
                 return false;
             }
             Err(error) => {
-                self.starved = None;
                 self.fail(batch, &error);
                 return true;
             }
