@@ -3,6 +3,9 @@
 #[cfg(feature = "gpu")]
 #[doc(inline)]
 pub use imbrex_gpu as gpu;
+#[cfg(feature = "io")]
+#[doc(inline)]
+pub use imbrex_io as io;
 pub use imbrex_runtime::{
     Actor, ActorLoad, Addr, All, Any, Array, Balancer, Buf, Builder, Checkpoints, Chunks, Counters,
     Cx, Error, Face, Flow, Handle, Index, Kind, Loads, Max, Message, Min, Op, Port, Priority,
@@ -22,6 +25,8 @@ pub const FEATURES: &[&str] = &[
     "hwloc",
     #[cfg(feature = "mpi")]
     "mpi",
+    #[cfg(feature = "openpmd")]
+    "openpmd",
     #[cfg(feature = "tokio")]
     "tokio",
 ];
