@@ -29,6 +29,11 @@ impl Grounds {
     pub fn unpin(&self) {
         Layout::unpin_among(&self.layouts);
     }
+
+    /// How many cores each of its ranks may use.
+    pub fn cores(&self) -> usize {
+        self.layouts.first().map_or(1, |layout| layout.share().len().max(1))
+    }
 }
 
 /// Takes errands from any thread to one worker.
@@ -120,7 +125,7 @@ impl<A: Actor> Cx<A> {
     /// Runs a callback of this actor's from an errand, and names the actor in any error or panic.
     #[doc(hidden)]
     pub fn call_back(&self, code: impl FnOnce()) -> Result<()> {
-        self.host().guarded(&self.element, Entry::Offloaded, || {
+        self.host().guarded(&self.element, Entry::Callback, || {
             self.on_own_behalf(code);
             Ok(())
         })

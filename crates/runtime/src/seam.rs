@@ -22,24 +22,50 @@ impl Runtime<'_> {
     /// exists. *Collective*.
     #[doc(hidden)]
     pub fn on_each_worker<A: Actor>(&self, name: &str, init: A::Init) -> Result<Array<A>> {
+        self.find_or_spawn(name, Shape::per_worker(&self.host().roster), init)
+    }
+
+    /// As [`on_each_worker`](Self::on_each_worker), with an actor on every rank.
+    #[doc(hidden)]
+    pub fn on_each_rank<A: Actor>(&self, name: &str, init: A::Init) -> Result<Array<A>> {
+        self.find_or_spawn(name, Shape::per_rank(&self.host().roster), init)
+    }
+
+    fn find_or_spawn<A: Actor>(&self, name: &str, shape: Shape, init: A::Init) -> Result<Array<A>> {
         let host = self.host();
-        match (0..host.next_ids().0)
-            .find(|&id| host.shard(id).is_ok_and(|shard| shard.name == name))
-        {
-            Some(id) => Ok(Array::new(id)),
-            None => self.spawn(name, Shape::per_worker(&host.roster), init),
-        }
+        let is_it = |&id: &u32| host.shard(id).is_ok_and(|shard| shard.name == name);
+        (0..host.next_ids().0)
+            .find(is_it)
+            .map_or_else(|| self.spawn(name, shape, init), |id| Ok(Array::new(id)))
     }
 
-    /// The error that the driver gets if it returns now.
+    /// Whether the job has the kind of actor `A`.
     #[doc(hidden)]
-    pub fn debt(&self) -> Option<&'static str> {
-        self.host().debt.get()
+    pub fn knows<A: Actor>(&self) -> bool {
+        self.host().charter.registry.id::<A>().is_ok()
+    }
+
+    /// The rank of a worker.
+    #[doc(hidden)]
+    pub fn rank_of(&self, worker: usize) -> usize {
+        self.host().roster.find(worker as u32).0 as usize
+    }
+
+    /// Adds an error that the driver gets if it returns before [`repay`](Self::repay).
+    #[doc(hidden)]
+    pub fn owe(&self, debt: &'static str) {
+        self.host().debts.borrow_mut().push(debt);
     }
 
     #[doc(hidden)]
-    pub fn set_debt(&self, debt: Option<&'static str>) {
-        self.host().debt.set(debt);
+    pub fn owes(&self, debt: &str) -> bool {
+        self.host().debts.borrow().contains(&debt)
+    }
+
+    #[doc(hidden)]
+    pub fn repay(&self, debt: &str) {
+        let mut debts = self.host().debts.borrow_mut();
+        debts.iter().position(|owed| *owed == debt).map(|at| debts.remove(at));
     }
 }
 

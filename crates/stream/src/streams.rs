@@ -58,7 +58,7 @@ impl Streams {
     /// Stages run whenever the driver waits, and live through any number of runs. A run also waits
     /// until they have nothing to do.
     pub fn start<A: Serialize + ?Sized>(&self, rt: &Runtime, args: &A) -> Result<()> {
-        if rt.debt() == Some(UNFINISHED) {
+        if rt.owes(UNFINISHED) {
             return Err(Error::new(
                 "the streams have been started; call `finish` before another `start`",
             ));
@@ -70,7 +70,7 @@ impl Streams {
             rt.gather(members, Begin { fingerprint: self.0.fingerprint(), groups, args })?;
             rt.broadcast(members, Order::StartStages)?;
         }
-        rt.set_debt(Some(UNFINISHED));
+        rt.owe(UNFINISHED);
         rt.between_runs("`start` of streams")
     }
 
@@ -82,7 +82,7 @@ impl Streams {
     ///
     /// If some can never end, the error says what they wait for.
     pub fn finish(&self, rt: &Runtime) -> Result<Results> {
-        if rt.debt() != Some(UNFINISHED) {
+        if !rt.owes(UNFINISHED) {
             return Err(Error::new(
                 "the streams have not been started; call `start` before `finish`",
             ));
@@ -94,7 +94,7 @@ impl Streams {
             rt.broadcast(members, Order::EndActors)?;
         }
         rt.sync("`finish`")?;
-        rt.set_debt(None);
+        rt.repay(UNFINISHED);
         Results::new(&self.0, rt.gather(members, AskForReport)?)
     }
 

@@ -41,8 +41,8 @@ pub(crate) enum Entry {
     Timer,
     /// The callback of `on_reduced`.
     Reduced,
-    /// The callback of `offload_then`.
-    Offloaded,
+    /// What another crate runs for the actor, such as the callback of `offload_then`.
+    Callback,
 }
 
 impl Entry {
@@ -52,7 +52,7 @@ impl Entry {
             Self::Step => "step",
             Self::Timer => "timer",
             Self::Reduced => "on_reduced",
-            Self::Offloaded => "offload_then",
+            Self::Callback => "callback",
         }
     }
 }

@@ -228,7 +228,7 @@ pub(crate) struct Worker {
     pub(crate) outside: Count,
     /// What steps here wait for that the runtime cannot see, and what the driver must yet do; see `seam`.
     pub(crate) explanations: RefCell<Vec<String>>,
-    pub(crate) debt: Cell<Option<&'static str>>,
+    pub(crate) debts: RefCell<Vec<&'static str>>,
     /// An error from a call that could not return one.
     noted: Cell<Option<Error>>,
     /// Whether the job is ending, so that no more of the actors' code may run.
@@ -288,7 +288,7 @@ impl Worker {
             stored: Count::default(),
             outside: Count::default(),
             explanations: RefCell::default(),
-            debt: Cell::new(None),
+            debts: RefCell::default(),
             noted: Cell::new(None),
             ending: Cell::new(false),
             stopped: Cell::new(false),

@@ -135,7 +135,7 @@ impl Worker {
         let site = &element.site;
         self.running.set(Some(element.key()));
         let cause = match entry {
-            Entry::Call(_) | Entry::Reduced | Entry::Offloaded => Cause::Call,
+            Entry::Call(_) | Entry::Reduced | Entry::Callback => Cause::Call,
             Entry::Step => Cause::Step,
             Entry::Timer => Cause::Timer,
         };
