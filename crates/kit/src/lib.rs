@@ -16,6 +16,7 @@ pub mod pieces;
 pub mod plot;
 pub mod program;
 pub mod progress;
+pub mod python;
 pub mod words;
 
 pub use error::InputError;
