@@ -6,6 +6,7 @@ mod doctor;
 mod page;
 mod predict;
 mod read;
+mod reduce;
 mod report;
 #[cfg(test)]
 #[path = "../tests/common/mod.rs"]
@@ -30,6 +31,8 @@ enum Command {
     Doctor(doctor::Flags),
     /// Predicts a traced run's time under another link, policy or topology
     Predict(predict::Flags),
+    /// Measures each codec on your data, and says which would shorten its output
+    Reduce(reduce::Flags),
     /// Explains where a traced run's time went, and what to change
     Report(report::Flags),
 }
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         None => console::print(&Cli::command().render_help().to_string()),
         Some(Command::Doctor(flags)) => doctor::run(&flags),
         Some(Command::Predict(flags)) => predict::run(&flags),
+        Some(Command::Reduce(flags)) => reduce::run(&flags),
         Some(Command::Report(flags)) => report::run(&flags),
     };
     outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)
