@@ -4,11 +4,12 @@
 //! for it takes the kernel far longer than the copy, on cores that the job wants.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 
-/// The size of a write, and what its address and its place in the file are multiples of.
+/// The size of a write.
 const CHUNK: usize = 8 << 20;
-const ALIGN: usize = 4096;
+/// What a write's address, length and place in the file must be multiples of, to pass the cache.
+pub const ALIGN: usize = 4096;
 
 /// Gathers bytes into aligned chunks. Where the file system refuses those, it uses the cache after all.
 pub(crate) struct Direct {
@@ -28,20 +29,34 @@ impl Direct {
     }
 
     fn drain(&mut self, is_direct: bool) -> io::Result<()> {
-        let mut rest = &self.buffer[self.start..];
-        if is_direct && !self.is_refused {
-            match bypass_cache(&self.file, true).and_then(|()| self.file.write(rest)) {
-                Ok(written) => rest = &rest[written..],
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                // If the disk is at fault, the plain write will say so.
-                Err(_) => self.is_refused = true,
-            }
-            bypass_cache(&self.file, false)?;
+        let chunk = &self.buffer[self.start..];
+        if is_direct {
+            write_uncached(&self.file, &mut [IoSlice::new(chunk)], &mut self.is_refused)?;
+        } else {
+            self.file.write_all(chunk)?;
         }
-        self.file.write_all(rest)?;
         self.buffer.truncate(self.start);
         Ok(())
     }
+}
+
+/// Writes all the pieces past the cache, or through it once the file system has refused that.
+/// Their addresses, their lengths and their place in the file should be multiples of [`ALIGN`].
+pub fn write_uncached(
+    mut file: &File,
+    mut pieces: &mut [IoSlice],
+    is_refused: &mut bool,
+) -> io::Result<()> {
+    if !*is_refused {
+        match bypass_cache(file, true).and_then(|()| file.write_vectored(pieces)) {
+            Ok(written) => IoSlice::advance_slices(&mut pieces, written),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            // If the disk is at fault, the plain write will say so.
+            Err(_) => *is_refused = true,
+        }
+        bypass_cache(file, false)?;
+    }
+    pieces.iter().try_for_each(|piece| file.write_all(piece))
 }
 
 impl Write for Direct {

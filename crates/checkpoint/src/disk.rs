@@ -30,7 +30,7 @@ pub(crate) fn publish<T>(
 }
 
 /// Renames, unless `to` exists.
-pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     match os::rename_new(from, to) {
         // NFS, for one, cannot look and rename in a single step.
         Err(error) if is_unsupported(&error) => match fs::symlink_metadata(to) {
@@ -42,7 +42,7 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Makes the names in a folder durable, where the file system has a way to ask for that.
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
     match File::open(folder)?.sync_all() {
         Err(error) if is_unsupported(&error) => Ok(()),
         result => result,
@@ -85,7 +85,7 @@ mod tests {
         let draft = tempfile::tempdir().unwrap();
         let fault = publish(draft.path(), 2, |out| {
             out.write_all(b"all that fitted")?;
-            crate::format::write(full, 2, vec![Parcel::of("the rest").unwrap()])
+            crate::format::write(full, 2, vec![Parcel::of("the rest").unwrap()], Default::default())
         })
         .unwrap_err();
         let text = fault.to_string();

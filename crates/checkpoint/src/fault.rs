@@ -14,7 +14,8 @@ pub struct Fault {
 
 impl Fault {
     /// Whether a file is truncated, changed, missing or unreadable, so that an older checkpoint
-    /// should be tried. A newer format and a failure to write are not damage.
+    /// should be tried. A format that this build does not read and a failure to write are not
+    /// damage.
     pub fn is_damage(&self) -> bool {
         self.damage
     }

@@ -1,7 +1,7 @@
 //! The folder that holds a job's checkpoints.
 
 use crate::names::{self, Entry, MARKER, RETIRED, Stage};
-use crate::{Fault, Manifest, Receipt, disk, format, prune};
+use crate::{Fault, Manifest, Packing, Receipt, disk, format, prune};
 use imbrex_core::wire::Parcel;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -15,12 +15,19 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
+    packing: Packing,
 }
 
 impl Folder {
     /// Names the folder, without touching the disk.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self { path: path.into(), packing: Packing::default() }
+    }
+
+    /// Sets how parts and manifests are written. Reading needs no telling.
+    #[must_use]
+    pub fn packing(self, packing: Packing) -> Self {
+        Self { packing, ..self }
     }
 
     /// The path that it was given.
@@ -81,7 +88,9 @@ impl Folder {
         part: u32,
         records: Vec<Parcel>,
     ) -> Result<Receipt, Fault> {
-        disk::publish(&self.draft(number)?, part, |out| format::write(out, part, records))
+        disk::publish(&self.draft(number)?, part, |out| {
+            format::write(out, part, records, self.packing)
+        })
     }
 
     /// Makes a draft into a checkpoint, atomically and durably. Then it removes older drafts, and
@@ -91,7 +100,7 @@ impl Folder {
         if let Some(part) = manifest.lacking(&draft) {
             return Err(Fault::new(&part, "is missing or has changed since it was written", SHARE));
         }
-        manifest.write(&draft)?;
+        manifest.write(&draft, self.packing)?;
         let name = self.name(number);
         disk::rename(&draft, &name)
             .and_then(|()| disk::sync_folder(&self.path))

@@ -28,9 +28,20 @@ mod folder;
 mod format;
 mod manifest;
 mod names;
+#[cfg_attr(not(feature = "codec"), path = "no_packing.rs")]
+mod packing;
 mod prune;
 
 pub use fault::Fault;
 pub use folder::Folder;
 pub use format::{Receipt, VERSION};
+#[cfg(feature = "codec")]
+pub use imbrex_codec::Codec;
 pub use manifest::Manifest;
+pub use packing::Packing;
+
+/// The ways of writing that output has in common with checkpoints.
+pub mod files {
+    pub use crate::direct::{ALIGN, write_uncached};
+    pub use crate::disk::{rename, sync_folder};
+}

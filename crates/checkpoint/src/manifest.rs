@@ -1,7 +1,7 @@
 //! The file that says what a checkpoint is made of.
 
 use crate::format::{self, MANIFEST};
-use crate::{Fault, Receipt, disk, names};
+use crate::{Fault, Packing, Receipt, disk, names};
 use imbrex_core::Bytes;
 use imbrex_core::wire::Parcel;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn write(&self, draft: &Path) -> Result<(), Fault> {
+    /// It is packed as the parts are, so a build that cannot read those never prunes them.
+    pub(crate) fn write(&self, draft: &Path, packing: Packing) -> Result<(), Fault> {
         let receipts = self.parts.iter().flat_map(|part| [part.bytes, part.checksum]);
         let mut body = Bytes::default();
         for word in [self.step, self.parts.len() as u64].into_iter().chain(receipts) {
@@ -30,7 +31,8 @@ impl Manifest {
         }
         body.extend_from_slice(self.problem.as_bytes());
         let records = vec![Parcel { body, bulk: Vec::new() }, self.head.clone()];
-        disk::publish(draft, MANIFEST, |out| format::write(out, MANIFEST, records)).map(drop)
+        disk::publish(draft, MANIFEST, |out| format::write(out, MANIFEST, records, packing))
+            .map(drop)
     }
 
     pub(crate) fn read(checkpoint: &Path) -> Result<Self, Fault> {

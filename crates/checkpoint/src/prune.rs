@@ -24,7 +24,7 @@ pub(crate) fn prune(dir: &Path, committed: u64, keep: usize) -> Result<(), Fault
             _ if !names::has_flag(path, MARKER) => continue,
             Stage::Draft => retire(dir, entry),
             Stage::Committed => match Manifest::read(path) {
-                // We cannot tell what a newer format is made of.
+                // We cannot tell what a format that this build does not read is made of.
                 Err(fault) if !fault.is_damage() => continue,
                 manifest if whole < keep => {
                     whole += usize::from(manifest.is_ok_and(|it| it.lacking(path).is_none()));

@@ -2,6 +2,7 @@
 
 use crate::worker::{Definition, Goal, Session, Shelf};
 use crate::{Error, Result, Runtime};
+use imbrex_checkpoint::Packing;
 use imbrex_core::wire::Parcel;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,6 +14,7 @@ pub struct Checkpoints<'a> {
     runtime: Runtime<'a>,
     shelf: Shelf,
     keep: usize,
+    packing: Packing,
 }
 
 /// What [`Runtime::restore`] found.
@@ -46,7 +48,7 @@ impl<'a> Runtime<'a> {
     pub fn checkpoints(&self, folder: impl AsRef<Path>, problem: &str) -> Result<Checkpoints<'a>> {
         let shelf = shelf(folder.as_ref(), problem)?;
         self.session("`checkpoints`", Session::Open(shelf.clone()))?;
-        Ok(Checkpoints { runtime: *self, shelf, keep: 3 })
+        Ok(Checkpoints { runtime: *self, shelf, keep: 3, packing: Packing::default() })
     }
 
     /// Makes all arrays, subsets and shared values again from the newest whole checkpoint in
@@ -102,6 +104,15 @@ impl Checkpoints<'_> {
         Self { keep: count.max(1), ..self }
     }
 
+    /// Compresses the checkpoints, in the background. By default they are not compressed.
+    ///
+    /// It needs the feature `io`, and so does a program that restores them. A lossy codec is a
+    /// usage error. With `Codec::Auto`, each rank compresses only where that ends its write sooner.
+    #[cfg(feature = "codec")]
+    pub fn codec(self, codec: imbrex_checkpoint::Codec) -> Result<Self> {
+        Ok(Self { packing: Packing::new(codec).map_err(Error::usage)?, ..self })
+    }
+
     /// Saves every actor with its inbox, all unfinished and unread reductions, and `state`, which is
     /// the driver's. *Collective*, between runs; rank 0's `state` is used.
     ///
@@ -109,7 +120,8 @@ impl Checkpoints<'_> {
     /// [`Buf`](crate::Buf) is copied only if its actor writes to it before then. The next `save`
     /// waits for the commit, and so does the end of the driver. A write that fails ends the job.
     pub fn save<S: Serialize + ?Sized>(&self, state: &S) -> Result<()> {
-        let (rt, driver) = (&self.runtime, Parcel::of(state).map_err(Error::wire::<S>)?);
+        let (rt, state) = (&self.runtime, Parcel::of(state).map_err(Error::wire::<S>)?);
+        let driver = Parcel::of(&(self.packing, state)).map_err(Error::wire::<S>)?;
         rt.between_runs("`save`")?;
         rt.await_commit()?;
         rt.sync("`save`")?;

@@ -4,6 +4,7 @@ use super::nomad::{Do, Habits, Nomad, nomad};
 use super::{Driver, assert_fails, drive, resized};
 use crate::harness::{Folder, Host, Program, Setup, os};
 use crate::reductions::ROLL;
+use imbrex::io::Codec;
 use imbrex::{Array, Buf, Builder, Error, Flow, Kind, Result, Shape, Shared, Subset, kind};
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -263,4 +264,33 @@ fn a_warning_pauses_all_actors_at_one_step() {
             assert!(resume_ring(&Setup::new(Host::InProcess, 1), folder.path()).unwrap() >= 3);
         }
     }
+}
+
+#[test]
+fn a_compressed_checkpoint_is_smaller_and_restores_on_other_ranks_untold() {
+    let (folder, ballast) = (Folder::new(), Buf::from_fn(1 << 17, |at| at as f64));
+    let saved = on_two_ranks(nomad().steps(), |rt| {
+        let saves = || rt.checkpoints(folder.path(), "ring of 5");
+        assert!(assert_fails(saves()?.codec(Codec::Zfp { bound: 0.1 }), &["is lossy"]).is_usage());
+        let ring = rt.ring("a", Shape::line(5), 1)?;
+        for codec in [Codec::None, Codec::Auto, Codec::ZSTD] {
+            rt.run()?;
+            saves()?.codec(codec)?.save(&(ring, &ballast))?;
+        }
+        Ok(())
+    });
+    saved.unwrap();
+    let read = |name| fs::read(folder.path().join(name)).unwrap();
+    let [plain, packed] = ["checkpoint-000001/manifest", "checkpoint-000003/manifest"].map(read);
+    assert!(packed.len() < plain.len() / 4);
+    // Byte 12 is the version.
+    assert_eq!([plain[12], packed[12], read("checkpoint-000003/part-00001")[12]], [1, 2, 2]);
+    let job = Setup::new(Host::InProcess, 3);
+    let resumed = drive(&job, job.builder().register(nomad().steps()), |rt| {
+        let restored = rt.restore::<(_, Buf<f64>)>(folder.path(), "ring of 5")?.unwrap();
+        assert!(restored.step == 3 && restored.state.1 == ballast);
+        rt.run_to(4)?;
+        rt.expect_ring(restored.state.0, 4)
+    });
+    resumed.unwrap();
 }

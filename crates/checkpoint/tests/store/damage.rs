@@ -64,8 +64,8 @@ fn a_huge_length_is_damage_even_under_a_good_checksum() {
 #[test]
 fn a_newer_version_is_not_damage() {
     let (_dir, folder) = folder();
-    forge(&folder.name(save(&folder, 1)).join("manifest"), 12, &2u32.to_le_bytes());
-    assert_fault(load(&folder, 1), false, "manifest has format version 2");
+    forge(&folder.name(save(&folder, 1)).join("manifest"), 12, &3u32.to_le_bytes());
+    assert_fault(load(&folder, 1), false, "manifest has format version 3");
 }
 
 #[test]

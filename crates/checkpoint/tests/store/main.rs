@@ -1,5 +1,7 @@
 //! The checkpoint folder, through its public interface.
 
+#[cfg_attr(not(feature = "codec"), path = "no_codec.rs")]
+mod compression;
 mod damage;
 mod kills;
 mod pruning;
@@ -50,6 +52,17 @@ fn load(folder: &Folder, number: u64) -> Result<(), Fault> {
         assert_eq!(folder.read_part(number, part, receipt)?, records(number, part));
     }
     Ok(())
+}
+
+/// A folder that holds a copy of a checkpoint in version 2, which zstd compressed.
+fn compressed_sample() -> (TempDir, Folder) {
+    let (dir, folder) = folder();
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint-2");
+    fs::create_dir(folder.name(1)).unwrap();
+    for name in names(&sample) {
+        fs::copy(sample.join(&name), folder.name(1).join(name)).unwrap();
+    }
+    (dir, folder)
 }
 
 fn names(dir: &Path) -> Vec<String> {

@@ -34,7 +34,7 @@ fn damaged_checkpoints_do_not_push_out_a_whole_one() {
 fn a_newer_format_and_a_copy_without_its_marker_are_left_alone() {
     let (_dir, folder) = folder();
     (0..2).for_each(|_| _ = save(&folder, 2));
-    damage::forge(&folder.name(1).join("manifest"), 12, &2u32.to_le_bytes());
+    damage::forge(&folder.name(1).join("manifest"), 12, &3u32.to_le_bytes());
     fs::remove_file(folder.name(2).join(MARKER)).unwrap();
     save(&folder, 1);
     assert_eq!(folder.list().unwrap(), [3, 2, 1]);

@@ -10,7 +10,7 @@ use crate::step::Phase;
 use crate::worker::reduction::Ledger;
 use crate::worker::{Shard, Worker};
 use crate::{Error, Result};
-use imbrex_checkpoint::{Fault, Folder, Manifest, Receipt};
+use imbrex_checkpoint::{Fault, Folder, Manifest, Packing, Receipt};
 use imbrex_core::wire::Parcel;
 use imbrex_core::{Allowance, Rank};
 use std::collections::BTreeMap;
@@ -65,8 +65,10 @@ impl Worker {
         folder.prepare().map_err(Error::usage)
     }
 
+    /// `driver` holds the packing that the driver chose, and then its state.
     pub(super) async fn save(&self, shelf: Shelf, keep: usize, driver: Parcel) -> Result<()> {
-        let folder = Folder::at(&shelf.folder);
+        let (packing, driver) = driver.open(0).map_err(Error::wire::<(Packing, Parcel)>)?;
+        let folder = Folder::at(&shelf.folder).packing(packing);
         let number =
             self.parent.is_none().then(|| folder.begin()).transpose().map_err(cannot_save)?;
         let number = *self.spread(number).await?;
