@@ -40,3 +40,7 @@ struct Streams;
 #[doc = include_str!("../docs/gpu.md")]
 #[doc = include_str!("../docs/kernels.md")]
 struct Offloading;
+
+#[cfg(all(doctest, feature = "io"))]
+#[doc = include_str!("../docs/output.md")]
+struct Output;

@@ -76,6 +76,13 @@ impl Doorstep<'_> {
     }
 }
 
+impl Worker {
+    /// Whether [`Site::process_local`] has been used.
+    pub(crate) fn shares_state(&self) -> bool {
+        !self.charter.locals.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+    }
+}
+
 impl Site {
     #[doc(hidden)]
     pub fn grounds(&self) -> Option<&Grounds> {

@@ -220,6 +220,12 @@ impl<'a> Island<'a> {
             worker.accept(mail)?;
         }
         let busy = worker.turn(now)? || had_mail;
+        // What the workers of a rank share can post to any of them, where a real one would ring.
+        if node.seats.len() > 1 && worker.shares_state() {
+            let others = (0..).zip(&node.seats).filter(|(other, _)| *other != position);
+            let rung = others.filter(|(_, seat)| !seat.worker.mailbox.queue.is_empty());
+            rung.for_each(|(other, _)| self.wake(rank, other, desk.now.get()));
+        }
         if done() {
             return Ok(true);
         } else if worker.is_stopped() {
