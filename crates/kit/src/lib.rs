@@ -6,6 +6,7 @@ pub mod bench;
 mod error;
 pub mod events;
 pub mod examples;
+pub mod fields;
 pub mod flags;
 pub mod heap;
 pub mod jacobi;
