@@ -53,7 +53,7 @@ impl Particles {
     where
         A: Actor<Init = <Cell as Actor>::Init> + Handle<Census, Reply = (u64, u64)>,
     {
-        let cells = self.cloud.spawn::<A>(rt, self.schedule)?;
+        let cells = self.cloud.deal::<A>(rt, self.cloud.shape(), |own| (own, self.schedule))?;
         Ok((timed(rt, || rt.run())?, cloud::census(rt, cells)?.1))
     }
 

@@ -6,6 +6,7 @@
 use crate::grid::Cut;
 use crate::simulation::Block;
 use clap::value_parser;
+use imbrex::io::Codec;
 use imbrex::{Array, Checkpoints, Error, Flow, Result, Runtime};
 use imbrex_kit::npy::Field;
 use imbrex_kit::{bench, program};
@@ -21,10 +22,26 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "K", requires = "checkpoint")]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     pub(crate) checkpoint_every: Option<u64>,
+    /// Compress the checkpoints with auto, lz4, zstd or zlib
+    #[arg(long, value_name = "CODEC", requires = "checkpoint", default_value = "none")]
+    checkpoint_codec: Codec,
     /// Go on from the newest whole checkpoint in this folder, up to --steps, on any number of
-    /// ranks; give the same --size or --input, and --tolerance, as before
+    /// ranks; give the same --size or --input, and --tolerance, as before. With --write, the steps
+    /// in the store are kept and the rest are added
     #[arg(long, value_name = "DIR")]
     pub(crate) restart: Option<PathBuf>,
+}
+
+impl Flags {
+    /// Where the run is saved, if it is.
+    pub(crate) fn open<'a>(
+        &self,
+        rt: &'a Runtime,
+        problem: impl Fn() -> String,
+    ) -> Result<Option<Checkpoints<'a>>> {
+        let open = |folder| rt.checkpoints(folder, &problem())?.codec(self.checkpoint_codec);
+        self.checkpoint.as_ref().map(open).transpose()
+    }
 }
 
 /// The driver's part of a checkpoint.

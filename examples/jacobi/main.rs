@@ -4,8 +4,11 @@ mod checkpoints;
 mod grid;
 mod simulation;
 mod tile;
+#[path = "../common/writing.rs"]
+mod writing;
 
 use clap::{Parser, value_parser};
+use imbrex::io::{self, Mesh};
 use imbrex::{Builder, Error, Result, Runtime};
 use imbrex_kit::progress::Bar;
 use imbrex_kit::{InputError, jacobi, memory, npy, program};
@@ -41,6 +44,8 @@ struct Flags {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    writing: writing::Flags,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -74,10 +79,17 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     let cut = grid::Cut::new(inner, flags.blocks as usize);
     memory::check(cut.bytes(), rt.ranks(), "lower --size or --blocks").map_err(Error::usage)?;
 
-    let checkpoints::Flags { checkpoint, checkpoint_every, restart } = &flags.saving;
+    let checkpoints::Flags { checkpoint, checkpoint_every, restart, .. } = &flags.saving;
     let problem = || checkpoints::problem(inner, field.as_ref(), flags.tolerance);
-    let ((cut, blocks), first) = match restart {
-        Some(folder) => checkpoints::restart(rt, folder, &problem(), cut, flags.steps)?,
+    let resume = |folder| checkpoints::restart(rt, folder, &problem(), cut, flags.steps);
+    let restored = restart.as_deref().map(resume).transpose()?;
+    let saves = flags.saving.open(rt, problem)?;
+    // The last thing that can be refused, since it may remove old output.
+    let output = flags.writing.output(flags.steps, restart.is_some());
+    let writer = output.map(|output| output.field(simulation::U, Mesh::new(inner)).open(rt));
+    let writer = writer.transpose()?;
+    let ((cut, blocks), first) = match restored {
+        Some(restored) => restored,
         None => {
             // Blocks that are saved only pause at the last step, so that a restart can go further.
             let steps = if checkpoint.is_some() { u64::MAX } else { flags.steps };
@@ -85,7 +97,6 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
             ((cut, cut.spawn(rt, field.as_ref(), limits)?), 0)
         }
     };
-    let saves = checkpoint.as_ref().map(|folder| rt.checkpoints(folder, &problem())).transpose()?;
 
     let (bar, began) = (Bar::new("jacobi", flags.steps - first), Instant::now());
     let progress = |step: u64| bar.set(step.saturating_sub(first));
@@ -99,6 +110,7 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
             None => rt.run_with(progress)?,
         };
     }
+    let written = writer.map(|writer| writer.finish(rt)).transpose()?;
     let seconds = began.elapsed().as_secs_f64();
     bar.finish();
 
@@ -133,11 +145,14 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     if interrupted {
         result["interrupted"] = true.into();
     }
+    if let Some(summary) = &written {
+        writing::report(summary, &mut result);
+    }
     program::report(flags.json, result);
     Ok(())
 }
 
 fn main() -> ExitCode {
     let flags: Flags = program::flags();
-    Builder::new().register(grid::block_kind()).main(|rt| run(&flags, rt))
+    io::register(Builder::new()).register(grid::block_kind()).main(|rt| run(&flags, rt))
 }

@@ -1,11 +1,13 @@
 //! The simulation: each block trades edges with its neighbours, and relaxes its cells.
 
 use crate::tile::{Start, Tile};
+use imbrex::io::Field;
 use imbrex::{Actor, Buf, Cx, Face, Flow, Max, Port, Reduce, Result, Site, Step};
 use serde::{Deserialize, Serialize};
 
 const HALO: Port<Buf<f64>, Face> = Port::new("halo");
 const CHANGE: Reduce<f64, Max> = Reduce::new("change");
+pub(crate) const U: Field<f64> = Field::new("u");
 /// With a tolerance, the change is measured once in this many steps.
 const CHECK_EVERY: u64 = 10;
 
@@ -46,6 +48,11 @@ impl Step for Block {
         }
         let tolerance = self.limits.tolerance.filter(|_| cx.step().is_multiple_of(CHECK_EVERY));
         let change = self.tile.relax(cx.team(), tolerance.is_some());
+        let taken = cx.step() + 1;
+        if U.is_due(cx, taken) {
+            // This returns once the cells are copied. They reach the disk while the steps go on.
+            U.write(cx, taken, self.tile.inner(cx, U.shape(cx)?)).await?;
+        }
         if let Some(tolerance) = tolerance {
             // Read the reduction begun at the last check: nobody waits, and all stop together.
             if cx.step() > 0 && cx.reduced(CHANGE).await? < tolerance {
@@ -54,6 +61,6 @@ impl Step for Block {
             }
             cx.contribute(CHANGE, change);
         }
-        Ok(if cx.step() + 1 < self.limits.steps { Flow::Continue } else { Flow::Done })
+        Ok(if taken < self.limits.steps { Flow::Continue } else { Flow::Done })
     }
 }

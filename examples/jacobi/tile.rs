@@ -1,6 +1,6 @@
 //! A rectangle of cells inside a ring of its neighbours' cells.
 
-use imbrex::{Buf, Face, Team};
+use imbrex::{Buf, Face, Site, Team, io};
 use imbrex_kit::jacobi;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -69,6 +69,14 @@ impl Tile {
         }
         let column = &mut self.cells[stride + line..];
         halo.iter().enumerate().for_each(|(i, &value)| column[i * stride] = value);
+    }
+
+    /// The inner cells, and where they lie in a grid that has `whole` rows and columns of them.
+    pub(crate) fn inner(&self, site: &Site, whole: [usize; 2]) -> io::Block<'_, f64, 2> {
+        let (blocks, block) = (site.shape().sizes::<2>(), site.index().coords::<2>());
+        let first = [0, 1].map(|axis| jacobi::split(whole[axis], blocks[axis], block[axis]).start);
+        let (cells, stride) = (&self.cells[self.stride + 1..], self.stride);
+        io::Block::new(first, [self.rows - 2, stride - 2], cells).strides([stride, 1])
     }
 
     /// Takes one step, spread over `team`. If told to `measure`, returns the largest change.

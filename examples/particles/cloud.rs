@@ -1,7 +1,7 @@
 //! Dealing the particles out to the cells, and counting them at the end.
 
 use crate::physics::{self, Particle};
-use crate::simulation::{Cell, Schedule};
+use crate::simulation::Cell;
 use imbrex::{Actor, Array, Buf, Cx, Error, Handle, Kind, Result, Runtime, Shape, Site, kind};
 use serde::{Deserialize, Serialize};
 use std::mem;
@@ -31,14 +31,6 @@ impl Cloud {
 
     pub(crate) fn shape(&self) -> Shape {
         Shape::grid([self.side; 3]).periodic()
-    }
-
-    pub(crate) fn spawn<A: Actor<Init = (Buf<Particle>, Schedule)>>(
-        &self,
-        rt: &Runtime,
-        schedule: Schedule,
-    ) -> Result<Array<A>> {
-        self.deal(rt, self.shape(), |own| (own, schedule))
     }
 
     /// Spawns cells of any kind, each from `init` of its own particles.

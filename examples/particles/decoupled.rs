@@ -10,7 +10,9 @@ use crate::cloud::{Census, Cloud, number};
 use crate::physics::Particle;
 use crate::simulation::{Cell, Schedule};
 use imbrex::stream::{Channel, Encoded, End, Group, Plan, Size, Stage, Streams};
-use imbrex::{Actor, Array, Buf, Cx, Flow, Handle, Kind, Port, Result, Runtime, Site, Step, kind};
+use imbrex::{
+    Actor, Array, Buf, Cx, Flow, Handle, Kind, Port, Result, Runtime, Shape, Site, Step, kind,
+};
 use serde::{Deserialize, Serialize};
 use std::{array, mem};
 
@@ -86,7 +88,7 @@ impl Step for Reporter {
             out.send(Report { member, step, from, particles }).await?;
         }
         out.flush();
-        Ok(self.cell.settle(&cx.recv(ARRIVALS, ()).await?, step))
+        self.cell.settle(&cx.recv(ARRIVALS, ()).await?, cx).await
     }
 }
 
@@ -128,41 +130,33 @@ async fn deliver(stage: Stage, reports: Reports) -> Result<()> {
 }
 
 pub(crate) struct Decoupled {
-    pub(crate) streams: Streams,
     reports: Reports,
     exchange: Group,
-    /// The workers that have cells, if not all do.
-    movers: Option<Group>,
 }
 
 impl Decoupled {
     /// With a `share`, that fraction of the workers only exchanges. Otherwise every worker does both.
-    pub(crate) fn plan(share: Option<f64>) -> Result<Self> {
-        let mut plan = Plan::new();
-        let movers = share.map(|_| plan.group("movers", Size::Rest));
+    pub(crate) fn plan(plan: &mut Plan, share: Option<f64>) -> Self {
         let exchange = plan.group("exchange", share.map_or(Size::All, Size::Fraction));
         let reports = (plan.channel::<Encoded<Report>>("reports"))
             .by_key(|report| report.member as u64)
             .between(End::Actors, exchange);
         plan.stage(exchange, async move |stage: Stage| deliver(stage, reports).await);
-        Ok(Self { streams: plan.build()?, reports, exchange, movers })
+        Self { reports, exchange }
     }
 
     /// Spawns the cells, and starts the group.
     pub(crate) fn start(
         &self,
         rt: &Runtime,
-        cloud: Cloud,
+        streams: &Streams,
+        (cloud, shape): (Cloud, Shape),
         schedule: Schedule,
     ) -> Result<Array<Reporter>> {
-        let members = self.streams.members(rt, self.exchange)?.len();
+        let members = streams.members(rt, self.exchange)?.len();
         let rounds = Rounds { side: cloud.side, members };
-        let shape = match self.movers {
-            Some(movers) => self.streams.place(rt, movers, cloud.shape())?,
-            None => cloud.shape(),
-        };
         let cells = cloud.deal(rt, shape, |own| ((own, schedule), self.reports, rounds))?;
-        self.streams.start(rt, &(cells, rounds))?;
+        streams.start(rt, &(cells, rounds))?;
         Ok(cells)
     }
 }

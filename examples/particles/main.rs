@@ -2,11 +2,15 @@
 
 mod cloud;
 mod decoupled;
+mod groups;
 mod physics;
 mod simulation;
+#[path = "../common/writing.rs"]
+mod writing;
 
 use clap::{Parser, ValueEnum, value_parser};
-use decoupled::Decoupled;
+use groups::Groups;
+use imbrex::io::{self, Summary, Writer};
 use imbrex::{Builder, Error, Flow, Result, Runtime};
 use imbrex_kit::progress::Bar;
 use imbrex_kit::{memory, program};
@@ -45,6 +49,13 @@ struct Flags {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    writing: writing::Flags,
+    /// The fraction of the workers, in whole ranks if there are enough, that compress and write the
+    /// output; the actors then stay on the others, unbalanced [default: no group of its own]
+    #[arg(long, value_name = "SHARE", requires = "write", conflicts_with = "aggregators")]
+    #[arg(value_parser = imbrex_kit::flags::share)]
+    io_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -55,33 +66,40 @@ enum Exchange {
     Decoupled,
 }
 
-/// Runs the cells to their end, and returns the seconds that took.
-fn simulate(rt: &Runtime, steps: u64) -> Result<f64> {
+/// Runs the cells to their end, and ends the output. Returns the seconds that took.
+fn simulate(rt: &Runtime, steps: u64, writer: Option<Writer>) -> Result<(f64, Option<Summary>)> {
     let (bar, began) = (Bar::new("particles", steps), Instant::now());
     // The runtime balances the load before a run returns at a sync.
     while steps > 0 && rt.run_with(|step| bar.set(step))? == Flow::Sync {}
-    Ok(began.elapsed().as_secs_f64())
+    let written = writer.map(|writer| writer.finish(rt)).transpose()?;
+    Ok((began.elapsed().as_secs_f64(), written))
 }
 
-fn run(flags: &Flags, decoupled: &Decoupled, rt: &Runtime) -> Result<()> {
+fn run(flags: &Flags, groups: &Groups, rt: &Runtime) -> Result<()> {
     let Flags { particles, steps, sync_every, even, .. } = *flags;
     let cloud = cloud::Cloud { particles, even, side: flags.blocks as usize };
     memory::check(cloud.bytes(), 1, "lower --particles or --blocks").map_err(Error::usage)?;
     let schedule = simulation::Schedule { steps, sync_every };
-    let (seconds, (count, checksum)) = match flags.exchange {
+    let (shape, streams) = (groups.place(rt, cloud.shape())?, &groups.streams);
+    let mut output = flags.writing.output(steps, false);
+    if let Some(aggregators) = groups.aggregators(rt)? {
+        output = output.map(|output| output.aggregators(aggregators));
+    }
+    let writer = output.map(|output| output.species(simulation::CLOUD).open(rt)).transpose()?;
+    let ((seconds, written), (count, checksum)) = match flags.exchange {
         Exchange::Neighbours => {
-            let cells = cloud.spawn::<simulation::Cell>(rt, schedule)?;
-            (simulate(rt, steps)?, cloud::census(rt, cells)?)
+            let cells = cloud.deal::<simulation::Cell>(rt, shape, |own| (own, schedule))?;
+            (simulate(rt, steps, writer)?, cloud::census(rt, cells)?)
         }
         Exchange::Decoupled => {
-            let cells = decoupled.start(rt, cloud, schedule)?;
-            let seconds = simulate(rt, steps)?;
-            decoupled.streams.finish(rt)?;
-            (seconds, cloud::census(rt, cells)?)
+            let cells = groups.decoupled.start(rt, streams, (cloud, shape), schedule)?;
+            let outcome = simulate(rt, steps, writer)?;
+            streams.finish(rt)?;
+            (outcome, cloud::census(rt, cells)?)
         }
     };
 
-    let result = serde_json::json!({
+    let mut result = serde_json::json!({
         "count": count,
         "checksum": format!("{checksum:016x}"),
         "migrations": rt.counters()?.migrations,
@@ -89,6 +107,9 @@ fn run(flags: &Flags, decoupled: &Decoupled, rt: &Runtime) -> Result<()> {
         "ranks": rt.ranks(),
         "workers": rt.workers_per_rank(),
     });
+    if let Some(summary) = &written {
+        writing::report(summary, &mut result);
+    }
     program::report(flags.json, result);
     Ok(())
 }
@@ -98,7 +119,11 @@ fn main() -> ExitCode {
     if flags.share.is_some() && flags.exchange != Exchange::Decoupled {
         program::refuse("--share needs --exchange decoupled");
     }
-    let decoupled = Decoupled::plan(flags.share).unwrap_or_else(|cause| program::refuse(cause));
+    if flags.share.zip(flags.io_share).is_some_and(|(exchange, io)| exchange + io >= 1.0) {
+        program::refuse("--share and --io-share leave no worker for the actors; lower one");
+    }
+    let groups =
+        Groups::plan(flags.share, flags.io_share).unwrap_or_else(|cause| program::refuse(cause));
     let builder = Builder::new().register(cloud::cell_kind()).register(decoupled::reporter_kind());
-    decoupled.streams.register(builder).main(|rt| run(&flags, &decoupled, rt))
+    groups.streams.register(io::register(builder)).main(|rt| run(&flags, &groups, rt))
 }

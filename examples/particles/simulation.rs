@@ -4,10 +4,23 @@
 //! serde's traits and pause now and then, and the runtime moves them.
 
 use crate::physics::{self, Particle};
+use imbrex::io::{Records, Species};
 use imbrex::{Actor, Buf, Cx, Face, Flow, Port, Result, Site, Step};
 use serde::{Deserialize, Serialize};
 
 const CROSSING: Port<Buf<Particle>, Face> = Port::new("crossing");
+
+/// What is written of each particle. Space is a unit cube and time is in steps, so nothing has a unit.
+pub(crate) const CLOUD: Species<Particle> = Species::new("cloud", || {
+    Records::new()
+        .add("id", "1", |particle: &Particle| particle.id)
+        .add("position/x", "1", |particle| particle.position[0])
+        .add("position/y", "1", |particle| particle.position[1])
+        .add("position/z", "1", |particle| particle.position[2])
+        .add("velocity/x", "1", |particle| particle.velocity[0])
+        .add("velocity/y", "1", |particle| particle.velocity[1])
+        .add("velocity/z", "1", |particle| particle.velocity[2])
+});
 
 /// When to pause, and when to stop.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -54,7 +67,7 @@ impl Cell {
                 travellers.extend_from_slice(&cx.recv(CROSSING, face).await?);
             }
         }
-        Ok(self.settle(&travellers, cx.step()))
+        self.settle(&travellers, cx).await
     }
 
     /// Pushes the particles, and takes out those that have left the cell.
@@ -65,17 +78,26 @@ impl Cell {
         self.take_out(|particle| particle.cell(side) != here)
     }
 
-    /// Takes in the `arrivals`, and says what follows this `step`.
-    pub(crate) fn settle(&mut self, arrivals: &[Particle], step: u64) -> Flow {
+    /// Takes in the `arrivals`, writes the particles if that is due, and says what follows this step.
+    pub(crate) async fn settle<A: Step>(
+        &mut self,
+        arrivals: &[Particle],
+        cx: &Cx<A>,
+    ) -> Result<Flow> {
         arrivals.iter().for_each(|&particle| self.particles.push(particle));
+        let step = cx.step();
+        if CLOUD.is_due(cx, step + 1) {
+            // This returns once they are copied. They reach the disk while the steps go on.
+            CLOUD.write(cx, step + 1, &self.particles).await?;
+        }
         // The first sync follows the first step, so that a bad placement does not last.
-        if step + 1 >= self.schedule.steps {
+        Ok(if step + 1 >= self.schedule.steps {
             Flow::Done
         } else if step.is_multiple_of(self.schedule.sync_every) {
             Flow::Sync
         } else {
             Flow::Continue
-        }
+        })
     }
 
     /// Removes and returns the particles that have `left`.

@@ -12,6 +12,7 @@ mod monitor;
 mod mpirun;
 #[cfg(feature = "gpu")]
 mod offload;
+mod output;
 mod particles;
 mod run;
 mod sssp;

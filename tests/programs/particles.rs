@@ -1,12 +1,12 @@
 //! `particles` against a plain serial loop.
 
 #[path = "../../examples/particles/physics.rs"]
-mod physics;
+pub(crate) mod physics;
 
 use crate::run::{Run, run};
 use physics::Particle;
 
-fn cloud(particles: u64, even: bool) -> Vec<Particle> {
+pub(crate) fn cloud(particles: u64, even: bool) -> Vec<Particle> {
     (0..particles).map(|id| Particle::new(id, even)).collect()
 }
 
