@@ -96,7 +96,8 @@ impl Engine {
         change: impl FnOnce(&mut Post) -> Result<T>,
     ) -> Result<T> {
         let mut state = lock(&self.state);
-        let value = state.change(self.rank, id, change)?;
+        // The output is now of no use, even if the caller goes on.
+        let value = state.change(self.rank, id, change).inspect_err(|error| state.fail(error))?;
         self.go_on(state, site).map(|()| value)
     }
 
@@ -171,15 +172,20 @@ impl Engine {
         let panicked = |_| Err(Error::new("a thread that writes output panicked"));
         if let Err(error) = panic::catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(panicked)
         {
-            lock(&self.state).clerk.iter().for_each(|clerk| {
-                let error = error.clone();
-                clerk.post(|_| Err(error));
-            });
+            lock(&self.state).fail(&error);
         }
     }
 }
 
 impl State {
+    /// Ends the job.
+    fn fail(&self, error: &Error) {
+        let error = error.clone();
+        if let Some(clerk) = &self.clerk {
+            clerk.post(|_| Err(error));
+        }
+    }
+
     /// Changes an output, and then has it hear all that it says to itself.
     fn change<T>(
         &mut self,

@@ -16,7 +16,7 @@ const LEAST_BACKLOG: usize = 1 << 10;
 const USUAL_CHUNK: usize = 1 << 20;
 const LARGEST_CHUNK: usize = 1 << 30;
 /// A file's index has 16 bytes for each of its chunks.
-const MOST_CHUNKS: usize = 1 << 26;
+const MOST_CHUNKS: usize = 1 << 24;
 const MOST_AGGREGATORS: usize = 1 << 16;
 const MOST_THREADS: usize = 1024;
 

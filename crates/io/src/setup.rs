@@ -56,6 +56,8 @@ pub(crate) struct Layout {
     pub(crate) aggregators: usize,
     /// The chunks in a shard of a particle record.
     pub(crate) record_chunks: usize,
+    /// How many ranks are expected to write.
+    pub(crate) writers: usize,
     /// How many ranks are expected to have data.
     pub(crate) sources: usize,
 }
@@ -84,6 +86,10 @@ impl Setup {
 
     pub(crate) fn size(&self, dataset: usize) -> usize {
         self.description.datasets[dataset].element.size()
+    }
+
+    pub(crate) fn chunk_bytes(&self, dataset: usize) -> usize {
+        crate::grid::volume(self.grids[dataset].chunk) * self.size(dataset)
     }
 
     /// The most bytes that are staged at once.
@@ -116,8 +122,14 @@ impl Setup {
         self.hosts.start + aggregator * self.hosts.len() / layout.aggregators
     }
 
-    /// How many ranks write.
-    pub(crate) fn writing_ranks(&self, layout: Layout) -> usize {
-        layout.aggregators.min(self.hosts.len())
+    /// How many ranks get a file, if each record has `record_files`.
+    pub(crate) fn writers(&self, aggregators: usize, record_files: usize) -> usize {
+        let files = |(dataset, grid): (usize, &Grid)| {
+            let (counts, shard) = (grid.counts(), grid.shard_for(aggregators));
+            let shards = crate::grid::volume(from_fn(|axis| counts[axis].div_ceil(shard[axis])));
+            if self.is_record(dataset) { record_files } else { shards }
+        };
+        let files: usize = self.grids.iter().enumerate().map(files).sum();
+        files.min(aggregators).min(self.hosts.len())
     }
 }

@@ -1,7 +1,7 @@
 //! Particles, and the records that are taken from them.
 
 use crate::desk::{Counter, at_once};
-use crate::post::Staged;
+use crate::post::{End, Staged};
 use crate::setup::{Form, PARTICLES};
 use imbrex_codec::{Codec, Element, Type};
 use imbrex_core::Bytes;
@@ -122,7 +122,10 @@ impl<P> Species<P> {
             let stage = || Staged::Particles {
                 count: some.len(),
                 columns: records.iter().map(|record| (record.column)(some)).collect(),
-                last_of: rest.is_empty().then(|| writers.unwrap_or(site.shape().len())),
+                end: rest.is_empty().then(|| End {
+                    writers: writers.unwrap_or(site.shape().len()),
+                    actor: writers.is_none().then(|| site.serial()),
+                }),
             };
             if !counter.hand_in(some.len() * size, stage).await? || rest.is_empty() {
                 return Ok(());

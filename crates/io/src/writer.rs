@@ -70,15 +70,20 @@ impl Writer {
     /// Finishes every step that has been begun, and waits until all is on disk. *Collective*, between
     /// runs.
     ///
-    /// Particles that nobody handed over count as none, and a field that nobody wrote is left out. A
-    /// field with holes is an error, unless it has a [`fill`](crate::Mesh::fill).
+    /// Particles that nobody handed over count as none, and cells get their [`fill`](crate::Mesh::fill).
+    /// Without one, a field that nobody wrote is left out, and one with holes is an error.
     pub fn flush(&self, rt: &Runtime) -> Result<Summary> {
+        self.settle(rt).and_then(|(summary, holes)| holes.map(|()| summary))
+    }
+
+    /// The inner error, which only rank 0 gets, is that of a step with holes.
+    fn settle(&self, rt: &Runtime) -> Result<(Summary, Result<()>)> {
         const CALL: &str = "`flush` or `finish` of an output";
         rt.between_runs(CALL)?;
         rt.sync(CALL)?;
         let holes = if rt.rank() == 0 { rt.ask(self.clerks.at(0), Flush(self.id))? } else { None };
         rt.sync(CALL)?;
-        holes.map_or(Ok(()), |why| Err(Error::new(why)))?;
+        let holes = holes.map_or(Ok(()), |why| Err(Error::new(why)));
 
         let reports = rt.gather(self.clerks, AskForReport(self.id))?.into_iter();
         let all = reports.reduce(|all, rank| Summary {
@@ -90,16 +95,16 @@ impl Writer {
         let mut summary = all.unwrap_or_default();
         summary.steps.sort_unstable();
         summary.skipped.sort_unstable();
-        rt.between_runs(CALL).map(|()| summary)
+        rt.between_runs(CALL).map(|()| (summary, holes))
     }
 
     /// [Flushes](Self::flush) the output, and closes it. *Collective*, between runs.
     pub fn finish(self, rt: &Runtime) -> Result<Summary> {
-        let summary = self.flush(rt)?;
+        let (summary, holes) = self.settle(rt)?;
         if rt.rank() == 0 {
             rt.gather(self.clerks, Close(self.id))?;
         }
         rt.repay(UNFINISHED);
-        rt.between_runs("`finish` of an output").map(|()| summary)
+        rt.between_runs("`finish` of an output").and(holes).map(|()| summary)
     }
 }

@@ -58,8 +58,8 @@ struct Part {
 /// The bytes that are released when a chunk has been written.
 #[derive(Clone, Copy)]
 enum Debt {
-    Source { rank: usize, bytes: usize },
-    Assembly(usize),
+    Source { rank: usize, bytes: usize, sent: usize },
+    Assembly { pieces: usize, whole: usize },
 }
 
 impl Aggregator {
@@ -117,7 +117,8 @@ impl Post {
                 }
                 let bytes = volume(cut.shape) * self.setup.size(dataset);
                 part.cells += volume(cut.shape);
-                part.ready.push_back((cut.chunk, encoded, Debt::Source { rank: from, bytes }));
+                let debt = Debt::Source { rank: from, bytes, sent: encoded.len() };
+                part.ready.push_back((cut.chunk, encoded, debt));
                 self.advance(id);
             }
         }
@@ -169,7 +170,8 @@ impl Post {
 
     fn gather(&mut self, from: usize, id: PartId, cut: Cut, held: Held) -> Result<()> {
         let cells = volume(cut.shape);
-        self.settle(Debt::Source { rank: from, bytes: cells * self.setup.size(id.dataset) });
+        let bytes = cells * self.setup.size(id.dataset);
+        self.settle(Debt::Source { rank: from, bytes, sent: bytes });
         let part = self.aggregator.part(id);
         if part.complete.contains(&cut.chunk) {
             return Err(self.overlapping(id, &cut));
@@ -206,7 +208,8 @@ impl Post {
     pub(super) fn take_assembled(&mut self, id: PartId, cut: Cut, encoded: Encoded, bytes: usize) {
         let part = self.aggregator.part(id);
         part.reducing -= 1;
-        part.ready.push_back((cut.chunk, encoded, Debt::Assembly(bytes)));
+        let debt = Debt::Assembly { pieces: bytes, whole: self.setup.chunk_bytes(id.dataset) };
+        part.ready.push_back((cut.chunk, encoded, debt));
         self.advance(id);
     }
 
@@ -218,12 +221,13 @@ impl Post {
 
     fn settle(&mut self, debt: Debt) {
         match debt {
-            Debt::Source { rank, bytes } => {
-                self.words.push((rank, Word::Freed { bytes, rate: self.aggregator.rate() }));
+            Debt::Source { rank, bytes, sent } => {
+                self.words.push((rank, Word::Freed { bytes, sent, rate: self.aggregator.rate() }));
             }
-            Debt::Assembly(bytes) => {
-                self.aggregator.held -= bytes;
-                self.aggregator.draining -= bytes;
+            Debt::Assembly { pieces, whole } => {
+                self.aggregator.held -= pieces;
+                self.aggregator.draining -= pieces;
+                self.reducers.unwritten -= whole;
             }
         }
     }
@@ -272,6 +276,9 @@ impl Post {
         let (layout, shard) = (part.layout, part.shard.take());
         part.is_writing = true;
 
+        // Steps with two layouts may be written at once, and together must keep the rate limit.
+        let writers =
+            self.aggregator.parts.values().map(|part| part.layout.writers).max().unwrap_or(1);
         let write = move |tools: &Tools| {
             let (setup, began) = (&tools.setup, Instant::now());
             let (grid, sides) = (&setup.grids[id.dataset], setup.shard(layout, id.dataset));
@@ -283,7 +290,7 @@ impl Post {
             };
             let mut shard = shard.map_or_else(open, Ok).map_err(failed)?;
             let limit = setup.rate_limit.filter(|_| !tools.is_simulated);
-            let rate = limit.map(|limit| limit / setup.writing_ranks(layout) as f64);
+            let rate = limit.map(|limit| limit / writers as f64);
             let (mut bytes, mut debts) = (0, Vec::new());
             for (chunk, encoded, debt) in chunks {
                 let within = grid.trimmed(from_fn(|axis| chunk[axis] % sides[axis]));

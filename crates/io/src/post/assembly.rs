@@ -4,8 +4,9 @@ use crate::grid::{Cut, Grid, volume};
 use crate::lock;
 use imbrex_core::Bytes;
 use imbrex_store::{Dataset, Kind, Store};
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -24,21 +25,31 @@ impl From<Bytes> for Held {
 
 /// A file for pieces that there is no memory for. It is made when needed, and goes when empty.
 #[derive(Default)]
-pub(super) struct Scratch(Mutex<Option<(File, usize)>>);
+pub(super) struct Scratch(Mutex<Option<Open>>);
+
+struct Open {
+    file: File,
+    pieces: usize,
+    end: u64,
+    /// The offsets of slots that are free again, by their size, which is a power of two.
+    free: BTreeMap<usize, Vec<u64>>,
+}
 
 impl Scratch {
     pub(super) fn put(&self, store: &Store, bytes: &[u8]) -> Result<Held, String> {
-        let mut open = lock(&self.0);
-        let (file, pieces) = match &mut *open {
+        let (mut open, slot) = (lock(&self.0), bytes.len().next_power_of_two());
+        let Open { file, pieces, end, free } = match &mut *open {
             Some(open) => open,
-            None => open.insert((store.scratch().map_err(|cause| cause.to_string())?, 0)),
+            None => {
+                let file = store.scratch().map_err(|cause| cause.to_string())?;
+                open.insert(Open { file, pieces: 0, end: 0, free: BTreeMap::new() })
+            }
         };
-        let offset =
-            file.seek(SeekFrom::End(0)).and_then(|end| file.write_all(bytes).map(|()| end));
-        *pieces += 1;
-        offset
-            .map(Held::Disk)
-            .map_err(|cause| format!("cannot put a part of a chunk aside: {cause}"))
+        let offset = free.get_mut(&slot).and_then(Vec::pop).unwrap_or(*end);
+        (*pieces, *end) = (*pieces + 1, (offset + slot as u64).max(*end));
+        let written = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes));
+        written.map_err(|cause| format!("cannot put a part of a chunk aside: {cause}"))?;
+        Ok(Held::Disk(offset))
     }
 
     /// Gives a piece's `len` bytes, and forgets it.
@@ -48,13 +59,13 @@ impl Scratch {
             Held::Disk(offset) => offset,
         };
         let (mut open, mut bytes) = (lock(&self.0), Bytes::scratch(len));
-        let (file, pieces) = open.as_mut().expect("a piece is in it");
+        let Open { file, pieces, free, .. } = open.as_mut().expect("a piece is in it");
         let read =
             file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(bytes.make_mut()));
         *pieces -= 1;
-        open.take_if(|(_, pieces)| *pieces == 0);
-        read.map(|()| bytes)
-            .map_err(|cause: io::Error| format!("cannot read its scratch file: {cause}"))
+        free.entry(len.next_power_of_two()).or_default().push(offset);
+        open.take_if(|open| open.pieces == 0);
+        read.map(|()| bytes).map_err(|cause| format!("cannot read its scratch file: {cause}"))
     }
 }
 

@@ -42,11 +42,13 @@ struct Step {
     sources: BTreeSet<usize>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Progress {
     /// Cells or particles.
     amount: usize,
     writers: usize,
+    /// Their serials, where those are told.
+    actors: BTreeSet<u64>,
     is_sealed: bool,
 }
 
@@ -67,9 +69,14 @@ impl Head {
 
     fn lay_out(&mut self, setup: &Setup, step: u64) -> Layout {
         self.calm = if self.unfinished > 0 { 0 } else { self.calm + 1 };
+        let record_files = self.particles.div_ceil(LEAST_SHARD).max(1);
+        let writers = |aggregators| setup.writers(aggregators, record_files);
         if setup.aggregators.is_none() {
             let wanted = match self.calm {
-                0 => self.aggregators * 2,
+                0 if writers(self.aggregators * 2) > writers(self.aggregators) => {
+                    self.aggregators * 2
+                }
+                0 => self.aggregators,
                 calm if calm.is_multiple_of(CALM) => self.aggregators / 2,
                 _ => self.aggregators,
             };
@@ -78,7 +85,7 @@ impl Head {
         let Self { aggregators, sources, .. } = *self;
         self.summary.most_aggregators = self.summary.most_aggregators.max(aggregators);
         let record_chunks = (self.particles / aggregators).max(LEAST_SHARD).div_ceil(PARTICLES);
-        Layout { step, aggregators, record_chunks, sources }
+        Layout { step, aggregators, record_chunks, writers: writers(aggregators), sources }
     }
 }
 
@@ -120,14 +127,25 @@ impl Post {
                 // With more than that, blocks overlap, and the aggregator will say where.
                 progress.amount >= whole
             }
-            Amount::Particles { count, last_of } => {
+            Amount::Particles { count, end } => {
+                if let Some(actor) = end.and_then(|end| end.actor)
+                    && (progress.actors.first().is_some_and(|other| other >> 32 != actor >> 32)
+                        || !progress.actors.insert(actor))
+                {
+                    return Err(Error::new(format!(
+                        "\"{}\" is written for step {number} twice by one actor, or by two arrays; \
+                         each writer must hand over all its particles in one `write`, unless \
+                         `species_from` gives the number of writes",
+                        about.name
+                    )));
+                }
                 for dataset in about.datasets.clone() {
                     let cuts = setup.grids[dataset].cut([0, 0, first], [1, 1, count]);
                     cuts.for_each(|cut| add(dataset, cut.chunk, cut.shape[2]));
                 }
                 progress.amount += count;
-                progress.writers += usize::from(last_of.is_some());
-                last_of.is_some_and(|writers| progress.writers >= writers)
+                progress.writers += usize::from(end.is_some());
+                end.is_some_and(|end| progress.writers >= end.writers)
             }
         };
         step.sources.insert(from);

@@ -61,9 +61,10 @@ pub(crate) enum Word {
         cut: Cut,
         cargo: Cargo,
     },
-    /// With the bytes per second of the aggregator's disk.
+    /// Bytes of the backlog and of the window, with the bytes per second of the aggregator's disk.
     Freed {
         bytes: usize,
+        sent: usize,
         rate: Option<f64>,
     },
     Seal {
@@ -82,8 +83,18 @@ pub(crate) enum Word {
 pub(crate) enum Amount {
     /// By chunk.
     Cells(Vec<(Triple, usize)>),
-    /// The last of a writer's offers says how many writers there are.
-    Particles { count: usize, last_of: Option<usize> },
+    Particles {
+        count: usize,
+        end: Option<End>,
+    },
+}
+
+/// What the last of a writer's offers for a step says.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct End {
+    pub(crate) writers: usize,
+    /// The actor's serial, if each actor of one array is to write once.
+    pub(crate) actor: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -182,7 +193,7 @@ impl Post {
             tools: Arc::new(tools),
             backlog: backlog::Backlog::new(setup.backlog),
             source: Default::default(),
-            reducers: reduce::Reducers::new(threads),
+            reducers: reduce::Reducers::new(threads, setup.backlog / 2),
             aggregator: Default::default(),
             head: head::Head::new(&setup),
             setup,
@@ -199,7 +210,7 @@ impl Post {
             Word::Data { layout, dataset, cut, cargo } => {
                 return self.take_data(from, layout, dataset, cut, cargo);
             }
-            Word::Freed { bytes, rate } => self.take_freed(from, bytes, rate),
+            Word::Freed { bytes, sent, rate } => self.take_freed(from, (bytes, sent), rate),
             Word::Seal { layout, part, cells, discards } => {
                 self.take_seal(layout, part, cells, discards);
             }

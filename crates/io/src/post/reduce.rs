@@ -2,7 +2,7 @@
 
 use super::assembly::{Held, assemble};
 use super::{Cargo, Lane, Post, Tools};
-use crate::grid::{Cut, volume};
+use crate::grid::Cut;
 use crate::setup::Layout;
 use imbrex_codec::{Codec, Conditions, Encoded, encode};
 use imbrex_runtime::{Error, Result};
@@ -30,20 +30,19 @@ pub(super) enum Origin {
 pub(super) struct Reducers {
     from_source: VecDeque<Chunk>,
     assembled: VecDeque<Chunk>,
+    /// The whole size of assembled chunks that have been taken and are not written, and its limit.
+    /// It can be far more than that of their pieces.
+    pub(super) unwritten: usize,
+    limit: usize,
     allowed: usize,
     running: usize,
     most: usize,
 }
 
 impl Reducers {
-    pub(super) fn new(allowed: usize) -> Self {
-        Self {
-            from_source: VecDeque::new(),
-            assembled: VecDeque::new(),
-            allowed,
-            running: 0,
-            most: 0,
-        }
+    pub(super) fn new(allowed: usize, limit: usize) -> Self {
+        let (from_source, assembled, unwritten, running, most) = Default::default();
+        Self { from_source, assembled, unwritten, limit, allowed, running, most }
     }
 
     pub(super) fn add(&mut self, chunk: Chunk) {
@@ -61,13 +60,14 @@ impl Reducers {
     /// own wait, and so take no more cores than the disk can use.
     fn next(&mut self, held_back: usize) -> Option<Chunk> {
         let own = if held_back < 2 * self.allowed { self.from_source.len() } else { 0 };
-        let wanted = (own + self.assembled.len()).div_ceil(CHUNKS_FOR_A_THREAD);
+        let assembled = if self.unwritten < self.limit { self.assembled.len() } else { 0 };
+        let wanted = (own + assembled).div_ceil(CHUNKS_FOR_A_THREAD);
         if self.running >= wanted.min(self.allowed) {
             return None;
         }
         self.running += 1;
         self.most = self.most.max(self.running);
-        self.assembled.pop_front().or_else(|| self.from_source.pop_front())
+        if assembled > 0 { self.assembled.pop_front() } else { self.from_source.pop_front() }
     }
 }
 
@@ -76,6 +76,9 @@ impl Post {
         while let Some(chunk) = self.reducers.next(self.source.held_back) {
             let (Chunk { layout, dataset, origin, .. }, cut) = (&chunk, chunk.pieces[0].0);
             let (layout, dataset, origin) = (*layout, *dataset, *origin);
+            if let Origin::Assembly(_) = origin {
+                self.reducers.unwritten += self.setup.chunk_bytes(dataset);
+            }
             let conditions = self.conditions(layout, origin);
             let then = move |post: &mut Self, encoded| {
                 post.reducers.running -= 1;
@@ -97,7 +100,7 @@ impl Post {
     }
 
     fn conditions(&self, layout: Layout, origin: Origin) -> Conditions {
-        let writers = self.setup.writing_ranks(layout) as f64;
+        let writers = layout.writers as f64;
         let (measured, share) = match origin {
             Origin::Source => (self.source.rate, writers / layout.sources as f64),
             Origin::Assembly(_) => (self.aggregator.rate(), 1.0),
@@ -122,7 +125,7 @@ impl Tools {
             Error::new(format!("writing \"{name}\" for step {step}: {why}"))
         };
         let raw = assemble(grid, about, pieces, &self.scratch).map_err(blame)?;
-        debug_assert_eq!(raw.len(), volume(grid.chunk) * about.element.size());
+        debug_assert_eq!(raw.len(), self.setup.chunk_bytes(dataset));
         let shape = &grid.chunk[3 - grid.axes..];
         let encoded = match about.codec {
             Codec::Auto if self.is_simulated => {

@@ -1,7 +1,7 @@
 //! Staged data, from its offer until its aggregator has freed it.
 
 use super::reduce::{Chunk, Origin};
-use super::{Amount, Cargo, HEAD, Post, Word};
+use super::{Amount, Cargo, End, HEAD, Post, Word};
 use crate::grid::{Cut, volume};
 use crate::setup::Layout;
 use imbrex_core::Bytes;
@@ -14,11 +14,11 @@ const WIDEST_WINDOW: usize = 64 << 20;
 /// A copy of some of an actor's data.
 pub(crate) enum Staged {
     Cells(Vec<(Cut, Bytes)>),
-    /// A column for each record. The last of a writer's says how many writers there are.
+    /// A column for each record.
     Particles {
         count: usize,
         columns: Vec<Bytes>,
-        last_of: Option<usize>,
+        end: Option<End>,
     },
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Source {
 
 #[derive(Default)]
 struct Outlet {
-    /// With the bytes that each has in the backlog.
+    /// With the bytes that each carries.
     waiting: VecDeque<(usize, Word)>,
     unfreed: usize,
 }
@@ -49,7 +49,7 @@ impl Post {
             Staged::Cells(cuts) => {
                 Amount::Cells(cuts.iter().map(|(cut, _)| (cut.chunk, volume(cut.shape))).collect())
             }
-            &Staged::Particles { count, last_of, .. } => Amount::Particles { count, last_of },
+            &Staged::Particles { count, end, .. } => Amount::Particles { count, end },
         };
         self.source.tickets += 1;
         let ticket = self.source.tickets;
@@ -78,10 +78,12 @@ impl Post {
                     let (grid, size) = (self.setup.grids[dataset], self.setup.size(dataset));
                     for cut in grid.cut([0, 0, first], [1, 1, count]) {
                         let start = (grid.corner(&cut)[2] - first) * size;
-                        let bytes = match cut.shape[2] == count {
-                            true => column.clone(),
-                            false => Bytes::copy_of(&column[start..][..cut.shape[2] * size]),
+                        let mut bytes = if start == 0 {
+                            column.clone()
+                        } else {
+                            Bytes::copy_of(&column[start..])
                         };
+                        bytes.truncate(cut.shape[2] * size);
                         self.route(layout, dataset, cut, bytes);
                     }
                 }
@@ -101,7 +103,10 @@ impl Post {
 
     pub(super) fn ship(&mut self, layout: Layout, dataset: usize, cut: Cut, cargo: Cargo) {
         let to = self.setup.aggregator(layout, self.setup.part_of(layout, dataset, cut.chunk));
-        let bytes = volume(cut.shape) * self.setup.size(dataset);
+        let bytes = match &cargo {
+            Cargo::Raw(bytes) => bytes.len(),
+            Cargo::Reduced(encoded) => encoded.len(),
+        };
         let outlet = self.source.outlets.entry(to).or_default();
         outlet.waiting.push_back((bytes, Word::Data { layout, dataset, cut, cargo }));
         self.source.held_back += 1;
@@ -121,8 +126,13 @@ impl Post {
         }
     }
 
-    pub(super) fn take_freed(&mut self, from: usize, bytes: usize, rate: Option<f64>) {
-        self.source.outlets.get_mut(&from).expect("it was used").unfreed -= bytes;
+    pub(super) fn take_freed(
+        &mut self,
+        from: usize,
+        (bytes, sent): (usize, usize),
+        rate: Option<f64>,
+    ) {
+        self.source.outlets.get_mut(&from).expect("it was used").unfreed -= sent;
         self.source.rate = rate.or(self.source.rate);
         self.backlog.release(bytes);
         self.pour(from);
