@@ -52,6 +52,7 @@ pub(crate) fn compress_in_frames(
     let frame = frame - frame % element_size;
     let frames = bytes.len().div_ceil(frame).max(1);
     let mut out = room_for(bytes.len() + frames * HEADER)?;
+    ffi::prefer_huge_pages(&mut out);
     for index in 0..frames {
         let raw = &bytes[index * frame..bytes.len().min((index + 1) * frame)];
         if !settings.map_or(Ok(false), |settings| settings.append(raw, raw.len(), &mut out))? {
@@ -84,6 +85,7 @@ pub fn decompress(bytes: &[u8], threads: usize) -> Result<Vec<u8>, String> {
     // `vec!` gets pages that are already zero, but aborts if there are none.
     drop(room_for(total)?);
     let (mut out, mut start) = (vec![0; total], 0);
+    ffi::prefer_huge_pages(&mut out);
     for (frame, len) in frames {
         if !ffi::unframe(frame, &mut out[start..start + len], threads) {
             return Err(damaged());

@@ -1,5 +1,4 @@
-//! The calls into c-blosc and zlib. None of them takes a lock or reads a setting from the
-//! environment.
+//! The calls into c-blosc and zlib. None uses blosc's global settings or its global lock.
 
 #![allow(unsafe_code)]
 
@@ -78,6 +77,23 @@ impl Settings {
         }
     }
 }
+
+/// Asks for huge pages under a new buffer. Faults on small ones take longer than lz4 does.
+#[cfg(target_os = "linux")]
+pub(crate) fn prefer_huge_pages(buffer: &mut Vec<u8>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = buffer.as_ptr().align_offset(HUGE_PAGE);
+    let whole = buffer.capacity().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: the range lies within the buffer, and this advice changes no byte of it.
+        unsafe {
+            libc::madvise(buffer.as_mut_ptr().add(skipped).cast(), whole, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn prefer_huge_pages(_: &mut Vec<u8>) {}
 
 /// Each call starts its own threads, which is worth it only with a mebibyte for each.
 fn threads_for(len: usize, most: usize) -> c_int {

@@ -12,6 +12,8 @@ mod element;
 mod ffi;
 mod hdf5;
 pub mod model;
+#[cfg(test)]
+mod tests;
 mod zfp;
 
 pub use blosc::{compress, decompress};

@@ -10,7 +10,7 @@ const UNKNOWN_RATE: f64 = 400e6;
 const WRITING: f64 = 0.3e-9;
 /// The weight of processor time in a score. It settles near ties, for the simulation's sake.
 const THRIFT: f64 = 0.08;
-/// How much better than the present choice another must score to replace it.
+/// How much better than the present choice a codec must score to replace it. None need only win.
 const HYSTERESIS: f64 = 0.02;
 /// The weight of each real chunk in the running estimates.
 const LEARNING: f64 = 0.2;
@@ -117,7 +117,8 @@ impl Ledger {
         if self.sampled.iter().any(Option::is_some) {
             let (best, score) = self.best(conditions);
             let present = self.estimate(self.choice).map(|it| it.score(conditions));
-            if present.is_none_or(|present| score < present * (1.0 - HYSTERESIS)) {
+            let margin = if best.is_none() { 0.0 } else { HYSTERESIS };
+            if present.is_none_or(|present| score < present * (1.0 - margin)) {
                 self.choice = best;
             }
         }

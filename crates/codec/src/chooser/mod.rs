@@ -72,7 +72,9 @@ impl State {
         let Sort { ledger, sampled, bytes, busy } = &self.sorts[sort];
         let Some(sampled) = sampled else { return !busy };
         let stale = *bytes >= FRESH_BYTES || now - sampled >= FRESH_SECONDS || ledger.surprised;
-        let coming = SHARE * conditions.queued as f64 * ledger.pace(conditions);
+        // A change in the data is worth a sample on loan, even with no queue.
+        let coming = conditions.queued.max(if ledger.surprised { 2 * FRESH_BYTES } else { 0 });
+        let coming = SHARE * coming as f64 * ledger.pace(conditions);
         let credit = self.credit + IDLE_SHARE * (now - self.credited) + coming.min(MOST_CREDIT);
         !busy && credit > 0.0 && (stale || ledger.wanted(conditions).is_some())
     }
