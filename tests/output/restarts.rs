@@ -1,0 +1,108 @@
+//! Stores that exist already, and jobs that resume from a checkpoint.
+
+use crate::harness::{Folder, Setup};
+use crate::rig::{Player, U, assert_holds, assert_says, band, bands, builder, mesh, plain, real};
+use crate::rig::{script, until, write_rows};
+use imbrex::io::{Existing, Output};
+use imbrex::{Array, Result};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+cases![a_restored_job_adds_the_steps_that_are_missing];
+
+fn a_restored_job_adds_the_steps_that_are_missing(job: &Setup) -> Result<()> {
+    let (store, saves, player) = (Folder::new(), Folder::new(), bands(9));
+    builder(job).drive(|rt| {
+        let (writer, players) = (plain(store.path()).every(2).open(rt)?, player.spawn(rt, 5)?);
+        rt.run_to(3)?;
+        rt.checkpoints(saves.path(), "bands")?.save(&players)?;
+        rt.run_to(5)?;
+        writer.finish(rt)
+    })?;
+    builder(&Setup { workers: 3 - job.workers, ..job.clone() }).drive(|rt| {
+        assert_eq!(rt.restore::<Array<Player>>(saves.path(), "bands")?.unwrap().step, 3);
+        let writer = plain(store.path()).every(2).existing(Existing::Keep).open(rt)?;
+        rt.run()?;
+        assert_eq!(writer.finish(rt)?.steps, [6, 8]);
+        assert_holds(store.path(), [0, 2, 4, 6, 8]);
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Makes a store with steps 0 and 2, in each format of this build.
+fn with_a_store(test: impl Fn(&Path, &dyn Fn(Existing) -> Output)) {
+    for is_openpmd in [false, true].into_iter().filter(|&is| !is || cfg!(feature = "openpmd")) {
+        let folder = Folder::new();
+        let output = |existing| {
+            let path = folder.path();
+            let output = if is_openpmd { Output::openpmd(path) } else { Output::zarr(path) };
+            output.field(U, mesh()).existing(existing)
+        };
+        bands(3).play(&real(2), 3, output(Existing::Refuse).every(2)).unwrap();
+        test(folder.path(), &output);
+    }
+}
+
+/// Every file at or under `path`, with its inode and its contents.
+fn contents(path: &Path) -> Vec<(std::path::PathBuf, u64, Vec<u8>)> {
+    match path.read_dir() {
+        Ok(entries) => entries.flat_map(|entry| contents(&entry.unwrap().path())).collect(),
+        Err(_) => vec![(path.into(), path.metadata().unwrap().ino(), fs::read(path).unwrap())],
+    }
+}
+
+#[test]
+fn existing_output_is_refused_and_untouched() {
+    with_a_store(|path, output| {
+        let before = contents(path);
+        let outcome = bands(5).play(&real(2), 3, output(Existing::default()));
+        assert!(assert_says(outcome, &["already holds", path.to_str().unwrap()]).is_usage());
+        assert!(contents(path) == before);
+    });
+}
+
+#[test]
+fn keep_leaves_old_steps_alone_even_if_they_are_written_again() {
+    with_a_store(|path, output| {
+        let mut before = contents(path);
+        before
+            .retain(|(file, ..)| file.parent() != Some(path) || file.extension().unwrap() == "h5");
+        let player = script(async |cx| {
+            assert_eq!(U.is_due(cx, cx.step()), cx.step() % 2 == 1);
+            write_rows(U, cx, cx.step(), band(cx)).await?;
+            until(cx, 4)
+        });
+        assert_eq!(
+            player.play(&real(3), 4, output(Existing::Keep)).unwrap().unwrap().steps,
+            [1, 3]
+        );
+        assert_holds(path, 0..4);
+        let after = contents(path);
+        assert!(!before.is_empty() && before.iter().all(|file| after.contains(file)));
+    });
+}
+
+#[test]
+fn replace_removes_old_steps_and_no_other_file() {
+    with_a_store(|path, output| {
+        fs::write(path.join("notes.txt"), "mine").unwrap();
+        bands(2).play(&real(1), 2, output(Existing::Replace)).unwrap();
+        assert_holds(path, 0..2);
+        assert_eq!(fs::read(path.join("notes.txt")).unwrap(), b"mine");
+    });
+}
+
+#[test]
+fn a_folder_of_other_files_is_never_taken() {
+    let folder = Folder::new();
+    fs::create_dir_all(folder.path().join("0")).unwrap();
+    fs::write(folder.path().join("0/thesis.tex"), "mine").unwrap();
+    let before = contents(folder.path());
+    for existing in [Existing::Refuse, Existing::Keep, Existing::Replace] {
+        let outcome = bands(1).play(&real(1), 1, plain(folder.path()).existing(existing));
+        assert!(assert_says(outcome, &["not output of imbrex"]).is_usage());
+        assert!(contents(folder.path()) == before);
+    }
+}
