@@ -104,7 +104,8 @@ pub(crate) fn until(site: &Cx<Player>, steps: u64) -> Result<Flow> {
 
 pub(crate) fn builder(job: &Setup) -> Builder {
     let player = kind::<Player>("player", 1).steps().portable().handles::<u64>();
-    imbrex::io::register(job.builder()).register(player)
+    // What fits in a backlog depends on which actors share a rank.
+    imbrex::io::register(job.builder().balance("none")).register(player)
 }
 
 pub(crate) fn real(ranks: usize) -> Setup {
