@@ -7,10 +7,12 @@ use imbrex::io::Codec;
 use imbrex::{Error, Result};
 use imbrex_kit::bench::{self, Samples, Table, Target, Unit};
 
-const FIXED: [&str; 7] = [
+const FIXED: [&str; 9] = [
     "none",
+    "lz4:noshuffle",
     "lz4:shuffle",
     "lz4:bitshuffle",
+    "zstd:noshuffle",
     "zstd:shuffle",
     "zstd:bitshuffle",
     "zlib:shuffle",

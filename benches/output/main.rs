@@ -26,6 +26,7 @@ type Comparison = fn(&mut Bench) -> Result<()>;
 const ALL: &[(&str, Comparison)] = &[
     ("jacobi-disk", overlap::on_the_disk),
     ("jacobi-emulated", overlap::on_an_emulated_disk),
+    ("jacobi-slow", overlap::on_a_slow_disk),
     ("auto-smooth", |bench| choice::compare(bench, Data::Smooth)),
     ("auto-sparse", |bench| choice::compare(bench, Data::Sparse)),
     ("auto-random", |bench| choice::compare(bench, Data::Random)),

@@ -3,7 +3,7 @@
 use crate::grid::{self, Cut};
 use crate::simulation::{Limits, U};
 use crate::{Bench, drive};
-use imbrex::io::{Aggregators, Codec, Mesh, Output};
+use imbrex::io::{Aggregators, Codec, Output};
 use imbrex::{Builder, Error, Result};
 use imbrex_kit::bench::{self, Table, Target, Unit};
 use std::fs;
@@ -30,8 +30,9 @@ impl Jacobi {
         let builder = Builder::new().register(grid::block_kind()).ranks(ranks);
         drive(builder.workers((bench::cores() / ranks).max(1)), |rt| {
             let limits = Limits { steps: outputs * every, tolerance: None };
-            let blocks = Cut::new([size; 2], blocks).spawn(rt, None, limits)?;
-            let output = output.map(|output| output.field(U, Mesh::new([size; 2])).every(every));
+            let cut = Cut::new([size; 2], blocks);
+            let blocks = cut.spawn(rt, None, limits)?;
+            let output = output.map(|output| output.field(U, cut.mesh()).every(every));
             let writer = output.map(|output| output.codec(Codec::None).open(rt)).transpose()?;
             let began = Instant::now();
             for pause in (1..outputs).filter(|_| wait) {
@@ -54,6 +55,11 @@ pub(crate) fn on_the_disk(bench: &mut Bench) -> Result<()> {
 
 pub(crate) fn on_an_emulated_disk(bench: &mut Bench) -> Result<()> {
     compare(bench, &format!("emulated {}", Unit::BytesPerSecond.show(EMULATED)), Some(EMULATED))
+}
+
+/// Slow enough that it is the limit even where writing costs the cores much, as in a virtual machine.
+pub(crate) fn on_a_slow_disk(bench: &mut Bench) -> Result<()> {
+    compare(bench, "emulated 0.055 GiB/s", Some(imbrex::io::model::Rates::TITAN.file_system))
 }
 
 fn compare(bench: &mut Bench, disk: &str, rate: Option<f64>) -> Result<()> {

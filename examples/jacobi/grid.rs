@@ -59,6 +59,19 @@ pub(crate) struct Cut {
 }
 
 impl Cut {
+    /// The inner cells, for output. A block of a handy size is a chunk, which saves assembling it.
+    #[allow(dead_code, reason = "some benches include this file and write nothing")]
+    pub(crate) fn mesh(self) -> imbrex::io::Mesh<f64, 2> {
+        let (mesh, block) =
+            (imbrex::io::Mesh::new(self.inner), [0, 1].map(|k| self.inner[k] / self.blocks[k]));
+        let is_even = (0..2).all(|k| self.inner[k].is_multiple_of(self.blocks[k]));
+        if is_even && (1 << 14..1 << 19).contains(&(block[0] * block[1])) {
+            mesh.chunks(block)
+        } else {
+            mesh
+        }
+    }
+
     /// A side with fewer than `blocks` cells gets a block for each.
     pub(crate) fn new(inner: [usize; 2], blocks: usize) -> Self {
         Self { inner, blocks: inner.map(|cells| cells.min(blocks)) }

@@ -8,8 +8,7 @@ mod tile;
 mod writing;
 
 use clap::{Parser, value_parser};
-use imbrex::io::{self, Mesh};
-use imbrex::{Builder, Error, Result, Runtime};
+use imbrex::{Builder, Error, Result, Runtime, io};
 use imbrex_kit::progress::Bar;
 use imbrex_kit::{InputError, jacobi, memory, npy, program};
 use std::path::{Path, PathBuf};
@@ -86,7 +85,7 @@ fn run(flags: &Flags, rt: &Runtime) -> Result<()> {
     let saves = flags.saving.open(rt, problem)?;
     // The last thing that can be refused, since it may remove old output.
     let output = flags.writing.output(flags.steps, restart.is_some());
-    let writer = output.map(|output| output.field(simulation::U, Mesh::new(inner)).open(rt));
+    let writer = output.map(|output| output.field(simulation::U, cut.mesh()).open(rt));
     let writer = writer.transpose()?;
     let ((cut, blocks), first) = match restored {
         Some(restored) => restored,

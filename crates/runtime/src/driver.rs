@@ -38,7 +38,8 @@ pub(crate) fn run_driver<T>(
     let (runtime, worker) = (Runtime { engine, priority: Priority::NORMAL }, engine.worker());
     let rank = |error: Error| error.within(format_args!("the driver on rank {}", worker.rank));
     worker.begin_stretch(Cause::Driver, "driver");
-    let settled = |value| worker.debts.borrow().first().map_or(Ok(value), |debt| Err(Error::new(debt)));
+    let settled =
+        |value| worker.debts.borrow().first().map_or(Ok(value), |debt| Err(Error::new(debt)));
     let value = panics::catch(|| driver(&runtime)).and_then(settled);
     // A checkpoint matters most if the driver has failed.
     let committed = runtime.await_commit();

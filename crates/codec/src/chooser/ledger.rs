@@ -6,10 +6,15 @@ use crate::{Codec, Compressor, Framing, Shuffle};
 
 /// The file system's rate until it is measured. Guessing low risks little: a fast codec.
 const UNKNOWN_RATE: f64 = 400e6;
-/// The processor time that writing one stored byte takes: about one copy.
-const WRITING: f64 = 0.3e-9;
+/// The processor time to stage one raw byte, which is a copy, and to write one stored byte, which is
+/// a checksum and the kernel's work.
+const STAGING: f64 = 0.25e-9;
+const WRITING: f64 = 0.6e-9;
 /// The weight of processor time in a score. It settles near ties, for the simulation's sake.
 const THRIFT: f64 = 0.08;
+/// Stages overlap less well by this factor when a codec keeps the cores more than half busy, since the
+/// thread that writes must then wait for one.
+const CROWDING: f64 = 1.15;
 /// How much better than the present choice a codec must score to replace it. None need only win.
 const HYSTERESIS: f64 = 0.02;
 /// The weight of each real chunk in the running estimates.
@@ -28,13 +33,15 @@ impl Estimate {
     /// The time of the slower stage, and that of the stage that needs the processor.
     fn stages(self, conditions: Conditions) -> (f64, f64) {
         let rate = conditions.file_system.filter(|rate| *rate > 0.0).unwrap_or(UNKNOWN_RATE);
-        let working = (self.time + self.ratio * WRITING) / conditions.threads.max(1) as f64;
+        let working =
+            (STAGING + self.time + self.ratio * WRITING) / conditions.threads.max(1) as f64;
         (working.max(self.ratio / rate), working)
     }
 
     fn score(self, conditions: Conditions) -> f64 {
         let (slower, working) = self.stages(conditions);
-        slower + THRIFT * working
+        let is_crowded = self.time > 0.0 && working > slower / 2.0;
+        slower * if is_crowded { CROWDING } else { 1.0 } + THRIFT * working
     }
 
     /// Whether the two ratios could be of the same data.

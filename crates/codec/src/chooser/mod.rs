@@ -50,8 +50,6 @@ pub struct Chooser {
 
 struct State {
     sorts: [Sort; probe::SORTS],
-    /// The sort of the latest chunk.
-    latest: Option<usize>,
     /// The seconds of sampling that are earned and not spent, as of `credited`.
     credit: f64,
     credited: f64,
@@ -110,8 +108,7 @@ impl Chooser {
     pub fn new(framing: Framing, element: Type) -> Self {
         let ledger = || Ledger::new(ledger::candidates(framing));
         let sort = |_| Sort { ledger: ledger(), sampled: None, bytes: 0, busy: false };
-        let state =
-            State { sorts: std::array::from_fn(sort), latest: None, credit: 0.0, credited: 0.0 };
+        let state = State { sorts: std::array::from_fn(sort), credit: 0.0, credited: 0.0 };
         Self { framing, element, start: Instant::now(), state: Mutex::new(state) }
     }
 
@@ -123,20 +120,6 @@ impl Chooser {
         conditions: Conditions,
     ) -> Result<Encoded, String> {
         self.encode_on(&Real(self), shape, raw, conditions)
-    }
-
-    /// Whether a chunk like the latest would be left uncompressed, with no sample due. It is a
-    /// hint that [`encode`](Self::encode) will be quick; a chunk of another sort may not be.
-    pub fn is_idle(&self, conditions: Conditions) -> bool {
-        self.is_idle_on(&Real(self), conditions)
-    }
-
-    pub(crate) fn is_idle_on(&self, machine: &impl Machine, conditions: Conditions) -> bool {
-        let mut state = self.state();
-        state.latest.is_some_and(|sort| {
-            state.sorts[sort].ledger.choose(conditions) == Codec::None
-                && !state.is_due(sort, conditions, machine.now())
-        })
     }
 
     pub(crate) fn encode_on(
@@ -152,7 +135,7 @@ impl Chooser {
         }
         let (sort, len) = (probe::sort(&raw, self.element.size()), raw.len());
         let mut state = self.state();
-        state.latest = Some(sort);
+
         if state.is_due(sort, conditions, machine.now()) {
             state.sorts[sort].busy = true;
             let blank = state.sorts[sort].ledger.blank();

@@ -169,18 +169,6 @@ fn it_shrugs_off_one_stall_but_yields_to_busy_cores_while_they_last() {
 }
 
 #[test]
-fn it_is_idle_only_while_it_stores_and_no_sample_is_due() {
-    let fake = Fake::new(Framing::Hdf5, SMOOTH);
-    let is_idle = |rate| fake.chooser.is_idle_on(&fake, at(rate));
-    assert!(!is_idle(FAST));
-    assert_eq!(fake.run(3, FAST), [Codec::None; 3]);
-    assert!(is_idle(FAST) && !is_idle(1e6));
-    fake.now.set(60.0);
-    assert!(!is_idle(FAST));
-    assert_eq!(fake.run(3, 1e6), [Codec::ZLIB; 3]);
-}
-
-#[test]
 fn real_chunks_come_back_exactly_from_many_threads() {
     for framing in [Framing::Blosc, Framing::Hdf5, Framing::Plain] {
         let chooser = Chooser::new(framing, Type::F64);

@@ -4,6 +4,7 @@ use super::reduce::{Chunk, Origin};
 use super::{Amount, Cargo, End, HEAD, Post, Word};
 use crate::grid::{Cut, volume};
 use crate::setup::Layout;
+use imbrex_codec::{Codec, encode};
 use imbrex_core::Bytes;
 use imbrex_runtime::Result;
 use rustc_hash::FxHashMap;
@@ -93,7 +94,13 @@ impl Post {
 
     fn route(&mut self, layout: Layout, dataset: usize, cut: Cut, bytes: Bytes) {
         let is_whole = volume(cut.shape) == self.setup.grids[dataset].inside(cut.chunk);
-        if is_whole && !self.setup.is_group {
+        let about = &self.setup.description.datasets[dataset];
+        // A chunk that needs no work need not wake a thread.
+        let stored = (about.codec == Codec::None && cut.shape == self.setup.grids[dataset].chunk)
+            .then(|| encode(Codec::None, about.framing, about.element, &cut.shape, bytes.clone()));
+        if let Some(Ok(encoded)) = stored {
+            self.ship(layout, dataset, cut, Cargo::Reduced(encoded));
+        } else if is_whole && !self.setup.is_group {
             let pieces = vec![(cut, bytes.into())];
             self.reducers.add(Chunk { layout, dataset, pieces, origin: Origin::Source });
         } else {
