@@ -6,6 +6,9 @@ pub use imbrex_gpu as gpu;
 #[cfg(feature = "io")]
 #[doc(inline)]
 pub use imbrex_io as io;
+#[cfg(feature = "route")]
+#[doc(inline)]
+pub use imbrex_relay as route;
 pub use imbrex_runtime::{
     Actor, ActorLoad, Addr, All, Any, Array, Balancer, Buf, Builder, Checkpoints, Chunks, Counters,
     Cx, Error, Face, Flow, Handle, Index, Kind, Loads, Max, Message, Min, Op, Port, Priority,
