@@ -1,0 +1,27 @@
+//! What is wrong with a topology, a map or a table.
+
+use std::fmt;
+
+/// Bad input. The message names the file and line, or the pair of nodes, and the fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(pub(crate) String);
+
+/// The result of reading or building a topology.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A question that offers the one of `known` that `word` is a slip for, or nothing.
+pub(crate) fn suggest(word: &str, known: &[&str]) -> String {
+    let slips = known.iter().map(|name| (strsim::damerau_levenshtein(word, name), name));
+    match slips.min() {
+        Some((1..=2, name)) => format!(" (did you mean `{name}`?)"),
+        _ => String::new(),
+    }
+}
