@@ -47,3 +47,7 @@ struct Offloading;
 #[cfg(all(doctest, feature = "io"))]
 #[doc = include_str!("../docs/output.md")]
 struct Output;
+
+#[cfg(all(doctest, feature = "route"))]
+#[doc = include_str!("../docs/routes.md")]
+struct Routes;

@@ -1,1 +1,20 @@
-//! Routes.
+//! Bulk data that takes many paths at once.
+//!
+//! When a few ranks send a lot, default routing piles it onto a few links. [`plan`] spreads it
+//! over the links of a [`Topology`], and [`Transfers`] follows the plan, by passing chunks through
+//! relay ranks. `docs/routes.md` is the manual.
+
+mod depot;
+mod plans;
+mod router;
+mod schedule;
+mod transfers;
+
+pub use depot::{Delivery, Depot};
+pub use imbrex_route::{
+    Demand, Error as PlanError, Flow, Options, Path, Plan, Planner, plan, read_demands,
+    shortest_paths,
+};
+pub use imbrex_topology::{Error as TopologyError, Network, Topology};
+pub use router::register;
+pub use transfers::{Moved, Order, Transfers};
