@@ -1,0 +1,191 @@
+//! Plans as JSON files.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use serde::Deserialize;
+use serde_json::Number;
+
+use crate::demand::{count, host, of_pair};
+use crate::{Demand, Error, Flow, Path, Plan, Result, Topology, plan::link};
+
+/// The version of the files that this release writes, and the newest that it reads.
+pub(crate) const VERSION: u32 = 1;
+
+/// The keys that say whether the rest can be read at all.
+#[derive(Deserialize)]
+#[serde(expecting = "a plan, with the keys `version` and `flows`")]
+struct Head {
+    version: u64,
+}
+
+/// A file as it stands. Its numbers are checked later, when the error can name their pair.
+#[derive(Deserialize)]
+struct Saved {
+    topology: Option<String>,
+    fingerprint: Option<String>,
+    planner: Option<String>,
+    lower_bound_bytes: Option<f64>,
+    flows: Vec<SavedFlow>,
+}
+
+#[derive(Deserialize)]
+struct SavedFlow {
+    source: i64,
+    destination: i64,
+    paths: Vec<SavedPath>,
+}
+
+#[derive(Deserialize)]
+struct SavedPath {
+    nodes: Vec<i64>,
+    bytes: Number,
+}
+
+impl Plan {
+    /// Writes the plan as JSON. A reader sees the old file or the new one, never a part.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+        let path = path.as_ref();
+        self.write(path)
+            .map_err(|why| Error::new(format!("cannot save the plan as {}: {why}", path.display())))
+    }
+
+    fn write(&self, path: &std::path::Path) -> std::io::Result<()> {
+        let write_to = |file: &std::fs::File| {
+            let mut out = BufWriter::new(file);
+            serde_json::to_writer(&mut out, self)?;
+            out.write_all(b"\n")?;
+            out.flush()
+        };
+        // A rename would replace a pipe or a device, or a link in place of the file it leads to.
+        if path.metadata().is_ok_and(|there| !there.is_file()) {
+            return write_to(&std::fs::File::create(path)?);
+        }
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        // Opened here, since a temporary file would be readable only by its owner.
+        let draft = tempfile::Builder::new()
+            .make_in(path.parent().unwrap_or(&path), |name| std::fs::File::create_new(name))?;
+        write_to(draft.as_file())?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    }
+
+    /// Reads a plan for `topology`. Only the keys `version` and `flows` are needed.
+    ///
+    /// The busiest link is worked out again. So is the lower bound, unless the file has one that
+    /// its flows do not contradict.
+    ///
+    /// # Errors
+    /// If the file is not a plan, is of a newer version or is for another topology. Names the pair
+    /// if a path has the wrong ends, a link that `topology` lacks or a negative size.
+    pub fn load(path: impl AsRef<std::path::Path>, topology: &Topology) -> Result<Self> {
+        let path = path.as_ref();
+        std::fs::read_to_string(path)
+            .map_err(|why| Error::new(format!("cannot read the plan: {why}")))
+            .and_then(|text| parse(text.trim_start_matches('\u{feff}'), topology))
+            .map_err(|why| Error::new(format!("{}: {why}", path.display())))
+    }
+}
+
+fn parse(text: &str, topology: &Topology) -> Result<Plan> {
+    let malformed = |why| Error::new(format!("this is not a plan: {why}"));
+    let Head { version } = serde_json::from_str(text).map_err(malformed)?;
+    if version != u64::from(VERSION) {
+        return Err(Error::new(format!(
+            "the plan is of version {version}, and this release reads version {VERSION}; \
+             plan again, or use the release that wrote it"
+        )));
+    }
+    let saved: Saved = serde_json::from_str(text).map_err(malformed)?;
+    let flows = saved.checked_flows(topology);
+    if saved.is_for_another(topology) {
+        let (ours, theirs) = (topology.to_string(), saved.topology.as_deref().unwrap_or("unnamed"));
+        let changed = if ours == theirs { " as it is now" } else { "" };
+        let first = flows.err().map(|why| format!(" ({why})")).unwrap_or_default();
+        return Err(Error::new(format!(
+            "the plan is for another topology, {theirs}, not for {ours}{changed}; plan again{first}"
+        )));
+    }
+    let planner = saved.planner.and_then(|name| name.parse().ok());
+    let mut plan = Plan::new(topology, planner, flows?, 0.0);
+    let credible = |bound: &f64| (0.0..=plan.max_link_bytes).contains(bound);
+    plan.lower_bound_bytes = saved.lower_bound_bytes.filter(credible).unwrap_or_else(|| {
+        let demand = |flow: &Flow| Demand {
+            source: flow.source,
+            destination: flow.destination,
+            bytes: flow.paths.iter().map(|path| path.bytes).sum(),
+        };
+        let pairs: Vec<_> = plan.flows.iter().map(demand).filter(Demand::travels).collect();
+        crate::auto::lower_bound(topology, &pairs)
+    });
+    Ok(plan)
+}
+
+impl Saved {
+    fn is_for_another(&self, topology: &Topology) -> bool {
+        match (&self.fingerprint, &self.topology) {
+            (Some(fingerprint), _) => *fingerprint != topology.fingerprint(),
+            // A graph's file may have moved, so its name says nothing.
+            (None, Some(spec)) if !spec.trim().to_lowercase().starts_with("graph") => {
+                spec.parse().is_ok_and(|theirs: Topology| theirs != *topology)
+            }
+            _ => false,
+        }
+    }
+
+    /// One flow for each pair, in order.
+    fn checked_flows(&self, topology: &Topology) -> Result<Vec<Flow>> {
+        let mut pairs: BTreeMap<_, Vec<Path>> = BTreeMap::new();
+        let mut total = 0;
+        for flow in &self.flows {
+            let named = |why: String| of_pair(flow.source, flow.destination, &why);
+            let source = host(topology, flow.source.into()).map_err(named)?;
+            let destination = host(topology, flow.destination.into()).map_err(named)?;
+            let paths = pairs.entry((source, destination)).or_default();
+            for path in &flow.paths {
+                let path = path.checked(topology, source, destination).map_err(named)?;
+                count(&mut total, path.bytes).map_err(named)?;
+                paths.push(path);
+            }
+        }
+        let flow = |((source, destination), paths)| Flow { source, destination, paths };
+        Ok(pairs.into_iter().map(flow).collect())
+    }
+}
+
+impl SavedPath {
+    fn checked(&self, topology: &Topology, source: u32, destination: u32) -> Result<Path, String> {
+        let known = |&node: &i64| {
+            let last = topology.nodes() - 1;
+            u32::try_from(node).ok().filter(|&node| node <= last).ok_or_else(|| {
+                format!("node {node} is out of range; the nodes of {topology} are 0 to {last}")
+            })
+        };
+        let nodes: Vec<u32> = self.nodes.iter().map(known).collect::<Result<_, _>>()?;
+        if (nodes.first(), nodes.last()) != (Some(&source), Some(&destination)) {
+            return Err(format!(
+                "the path {nodes:?} must start at {source} and end at {destination}"
+            ));
+        }
+        if let Some(hop) = nodes.windows(2).find(|hop| link(topology, hop).is_none()) {
+            return Err(format!(
+                "{topology} has no link from {} to {}; is the plan for another topology?",
+                hop[0], hop[1]
+            ));
+        }
+        // Other programs write 65536.0, which is exact up to 2⁵³.
+        let whole = |size: &f64| size.fract() == 0.0 && (0.0..=2_f64.powi(53)).contains(size);
+        let size = self.bytes.as_f64();
+        match self.bytes.as_u64().or(size.filter(whole).map(|size| size as u64)) {
+            Some(bytes) => Ok(Path { nodes, bytes }),
+            None if size < Some(0.0) => Err(format!("the size {} is negative", self.bytes)),
+            None => {
+                Err(format!("the size {} is not a whole number of bytes below 2^63", self.bytes))
+            }
+        }
+    }
+}
