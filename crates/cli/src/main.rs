@@ -8,6 +8,7 @@ mod predict;
 mod read;
 mod reduce;
 mod report;
+mod route;
 #[cfg(test)]
 #[path = "../tests/common/mod.rs"]
 mod sample;
@@ -35,6 +36,8 @@ enum Command {
     Reduce(reduce::Flags),
     /// Explains where a traced run's time went, and what to change
     Report(report::Flags),
+    /// Plans paths that spread bulk data over a network's links, and bounds the best possible
+    Route(route::Flags),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Some(Command::Predict(flags)) => predict::run(&flags),
         Some(Command::Reduce(flags)) => reduce::run(&flags),
         Some(Command::Report(flags)) => report::run(&flags),
+        Some(Command::Route(flags)) => route::run(&flags),
     };
     outcome.map_or_else(console::Failure::exit, |()| ExitCode::SUCCESS)
 }
