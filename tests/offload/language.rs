@@ -14,12 +14,14 @@ pub(crate) use nvrtc::accepts as nvrtc_accepts;
 /// Makes a kernel's call from a case and the output.
 type Make<C, T> = for<'a> fn(&'a C, &'a mut Buffer<T>) -> Call<'a>;
 
+type Outcomes<T> = Vec<Result<Vec<T>, Error>>;
+
 /// For each side, its name and each case's output, which begins as `before`.
 pub(crate) fn on_each_side<C: Send + Sync + 'static, T: Pod + Send + Sync>(
     cases: Vec<C>,
     before: Vec<T>,
     make: Make<C, T>,
-) -> Vec<(&'static str, Vec<Result<Vec<T>, Error>>)> {
+) -> Vec<(&'static str, Outcomes<T>)> {
     let given = Arc::new((cases, before));
     let run = |(side, rig): (&'static str, Rig)| {
         let outcomes = Arc::new(Mutex::new(Vec::new()));

@@ -28,6 +28,7 @@ mod python;
 mod random;
 mod restarts;
 mod rig;
+mod topology;
 
 #[test]
 fn every_case_under_mpi() {

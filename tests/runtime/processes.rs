@@ -5,7 +5,7 @@ use crate::{faults, order, reductions};
 use imbrex::{Addr, Buf, Cx, Error, Handle, Result, Shape, kind};
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 /// Bulk is made of these, which is quick even without optimisation.
 type Page = [u8; 4096];

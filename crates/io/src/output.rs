@@ -27,7 +27,7 @@ pub enum Aggregators {
     /// From one to all ranks. There are more while steps come faster than they are written.
     #[default]
     Auto,
-    /// This many, spread evenly over the ranks.
+    /// This many, spread evenly over the ranks, or over the topology if the job has one.
     Count(usize),
     /// The ranks of these workers, which then do all the compressing too. Give them no actors; a
     /// stream's group does that, and `Streams::members` gives its workers.
@@ -61,6 +61,7 @@ pub struct Output {
     threads: Option<usize>,
     backlog: usize,
     when_full: WhenFull,
+    is_multipath: bool,
     rate_limit: Option<f64>,
 }
 
@@ -92,6 +93,7 @@ impl Output {
             aggregators,
             threads,
             backlog: 1 << 30,
+            is_multipath: false,
             when_full,
             rate_limit,
         }
@@ -187,6 +189,12 @@ impl Output {
     /// Which ranks write the files.
     pub fn aggregators(self, aggregators: Aggregators) -> Self {
         Self { aggregators, ..self }
+    }
+
+    /// Sends data to the aggregators over several paths, through other ranks, where that relieves the
+    /// busiest link. It does nothing unless the job has a [topology](imbrex_runtime::Builder::topology).
+    pub fn multipath(self) -> Self {
+        Self { is_multipath: true, ..self }
     }
 
     /// The most threads that compress on a rank. The default is its number of cores. Only as many
@@ -359,6 +367,7 @@ impl Output {
             aggregators,
             threads: self.threads,
             backlog: self.backlog,
+            is_multipath: self.is_multipath && rt.network().is_some(),
             skips: self.when_full == WhenFull::Skip,
             rate_limit: self.rate_limit.filter(|rate| rate.is_finite()),
             ranks: rt.ranks(),

@@ -31,6 +31,7 @@ pub(crate) struct Setup {
     pub(crate) threads: Option<usize>,
     pub(crate) backlog: usize,
     pub(crate) skips: bool,
+    pub(crate) is_multipath: bool,
     pub(crate) rate_limit: Option<f64>,
     pub(crate) ranks: usize,
 }
@@ -110,16 +111,15 @@ impl Setup {
         PartId { step: layout.step, dataset, shard: from_fn(|axis| chunk[axis] / shard[axis]) }
     }
 
-    /// The rank that writes a part. Aggregators are spread evenly over the hosts, and a field's
-    /// shards go to them in order, so that a shard is near the actors that make it.
+    /// The number of the aggregator that writes a part. A field's shards go to them in order, so that a
+    /// shard is near the actors that make it.
     pub(crate) fn aggregator(&self, layout: Layout, part: PartId) -> usize {
         let (counts, shard) = (self.grids[part.dataset].counts(), self.shard(layout, part.dataset));
         let across: Triple = from_fn(|axis| counts[axis].div_ceil(shard[axis]));
         let number = (part.shard[0] * across[1] + part.shard[1]) * across[2] + part.shard[2];
         // Datasets with fewer shards than there are aggregators must not all fall to the first.
         let shards = if self.is_record(part.dataset) { 1 } else { crate::grid::volume(across) };
-        let aggregator = (part.dataset * shards + number) % layout.aggregators;
-        self.hosts.start + aggregator * self.hosts.len() / layout.aggregators
+        (part.dataset * shards + number) % layout.aggregators
     }
 
     /// How many ranks get a file, if each record has `record_files`.

@@ -35,6 +35,8 @@ pub struct Summary {
     pub files: u64,
     /// The number of their chunks, by the codec that was used.
     pub codecs: BTreeMap<String, u64>,
+    /// The bytes that went to their aggregator through [other ranks](crate::Output::multipath).
+    pub relayed_bytes: u64,
     /// The most bytes that any rank had staged.
     pub peak_backlog: u64,
     /// The longest that any rank had an actor waiting for room, in all.
@@ -88,6 +90,7 @@ impl Writer {
         let reports = rt.gather(self.clerks, AskForReport(self.id))?.into_iter();
         let all = reports.reduce(|all, rank| Summary {
             peak_backlog: all.peak_backlog.max(rank.peak_backlog),
+            relayed_bytes: all.relayed_bytes + rank.relayed_bytes,
             waited: all.waited.max(rank.waited),
             most_threads: all.most_threads.max(rank.most_threads),
             ..all

@@ -23,7 +23,8 @@ pub type Ring = Arc<dyn Fn() + Send + Sync>;
 /// With a link in `options`, packets arrive when it would have brought them.
 ///
 /// # Panics
-/// If there are no planes, or the link fails [`LinkSpec::check`](crate::LinkSpec::check).
+/// If there are no planes, or the link fails [`LinkSpec::check`](crate::LinkSpec::check). Sending panics
+/// if the network lacks one of the ranks, or a route between them.
 pub fn in_process(
     ranks: u32,
     bell: impl Fn(Rank, usize) -> Ring,
@@ -36,8 +37,14 @@ pub fn in_process(
     let mailboxes: Vec<Arc<[Mailbox]>> = (0..*planes).map(plane).collect();
     let per_node = link.as_ref().map_or(ranks, |spec| spec.ranks_per_node.min(ranks)).max(1);
     let nodes = ranks.div_ceil(per_node);
-    let wires = Wires::of_nodes(nodes);
-    let takes_turns = options.stagger && link.as_ref().is_some_and(|spec| spec.bandwidth.is_some());
+    let routed = options.network.as_ref().zip(link.as_ref());
+    let wires = match routed {
+        Some((network, spec)) => Wires::of_network(network, spec),
+        None => Wires::of_nodes(nodes),
+    };
+    let takes_turns = options.stagger
+        && routed.is_none()
+        && link.as_ref().is_some_and(|spec| spec.bandwidth.is_some());
     let board = |_| takes_turns.then(|| Board::words(per_node as usize * planes));
     let boards: Vec<_> = (0..nodes).map(board).collect();
     let endpoint = |rank: Rank, plane: usize| {

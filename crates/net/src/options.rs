@@ -2,6 +2,7 @@
 
 use crate::LinkSpec;
 use imbrex_core::Time;
+use imbrex_topology::Network;
 use std::sync::Arc;
 
 /// The only way that endpoints read the time. The times given to them must come from it too.
@@ -14,6 +15,10 @@ pub struct Options {
     pub clock: Clock,
     /// Slows what travels between nodes to this link's speed.
     pub link: Option<LinkSpec>,
+    /// For ranks in one process with a `link`: the nodes that they are on, and the links between
+    /// those. Each link has the latency of `link`, and its bandwidth times the link's capacity.
+    /// Frames then take no turns, since a node has several links.
+    pub network: Option<Network>,
     /// Whether data frames of 64 KiB or more that are not urgent take turns on their node's link.
     pub stagger: bool,
     /// Whether data frames of at most 1 KiB that are not urgent travel together in a burst.

@@ -2,6 +2,7 @@
 
 use crate::balancing::Balancing;
 use crate::host::{self, Program};
+use crate::network::{NODE_MAP, TOPOLOGY};
 use crate::registry::{KindEntry, Registry};
 use crate::settings::{BALANCE, KERNEL_CACHE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
@@ -96,6 +97,19 @@ impl Builder {
     /// `IMBREX_LINK`: slows the link between ranks, as in `"latency=50us,bandwidth=1GB/s"`.
     pub fn link(self, link: &str) -> Self {
         self.set("IMBREX_LINK", link)
+    }
+
+    /// `IMBREX_TOPOLOGY`: how the nodes are joined, as in `"torus:4x4x2"`, `"mesh:8x8"`,
+    /// `"dragonfly:9x4x2"`, `"fattree:8"` or `"graph:PATH"`. Transfers are planned for it. With a
+    /// [`link`](Self::link), ranks in one process contend for each of its links.
+    pub fn topology(self, topology: &str) -> Self {
+        self.set(TOPOLOGY, topology)
+    }
+
+    /// `IMBREX_NODE_MAP`: which node of the topology each rank is on. `"block"`, the default,
+    /// `"block:N"` for N ranks on each, `"cyclic"`, or `"file:PATH"` with rows of rank and node.
+    pub fn node_map(self, map: &str) -> Self {
+        self.set(NODE_MAP, map)
     }
 
     /// `IMBREX_POLICY`: `"none"`, or any of `"remote-first,stagger,aggregate"`. All are on by default.

@@ -18,6 +18,7 @@ mod error;
 mod host;
 mod letter;
 mod names;
+mod network;
 mod offload;
 mod outside;
 mod panics;
@@ -51,6 +52,8 @@ pub use host::Survey;
 pub use imbrex_balance::{ActorLoad, Balancer, Loads, WorkerLoad};
 pub use imbrex_core::{Buf, Priority};
 pub use imbrex_team::{Chunks, Team};
+#[doc(hidden)]
+pub use imbrex_topology::{Network, Topology};
 #[doc(hidden)]
 pub use offload::{Devices, Offloading, Placement};
 pub use outside::Sender;

@@ -3,10 +3,12 @@
 use crate::letter::Tell;
 use crate::worker::{Mail, Worker};
 use crate::{
-    Actor, Array, Builder, Cx, Handle, Message, Priority, Result, Runtime, Shape, Site, panics,
+    Actor, Array, Builder, Cx, Handle, Message, Network, Priority, Result, Runtime, Shape, Site,
+    panics,
 };
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 impl Builder {
     /// Gives every worker of this process `value`; see [`Site::provided`].
@@ -43,6 +45,12 @@ impl Runtime<'_> {
     #[doc(hidden)]
     pub fn knows<A: Actor>(&self) -> bool {
         self.host().charter.registry.id::<A>().is_ok()
+    }
+
+    /// The job's topology and the nodes of its ranks, if `IMBREX_TOPOLOGY` is set.
+    #[doc(hidden)]
+    pub fn network(&self) -> Option<&Network> {
+        self.host().charter.network.as_ref()
     }
 
     /// The rank of a worker.
@@ -83,6 +91,19 @@ impl Site {
     #[doc(hidden)]
     pub fn provided<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
         self.host().charter.registry.provided.iter().find_map(|value| value.clone().downcast().ok())
+    }
+
+    /// The job's topology and the nodes of its ranks, if `IMBREX_TOPOLOGY` is set.
+    #[doc(hidden)]
+    pub fn network(&self) -> Option<&Network> {
+        self.host().charter.network.as_ref()
+    }
+
+    /// Under the simulator, makes the running handler take `span` more of virtual time. Otherwise
+    /// it does nothing.
+    #[doc(hidden)]
+    pub fn spend(&self, span: Duration) {
+        self.host().pass(span);
     }
 
     /// Keeps the job from quiescence, or lets go. Each `true` needs a `false`.

@@ -1,6 +1,7 @@
 //! The `IMBREX_*` settings.
 
 use crate::balancing::Balancing;
+use crate::network::{NODE_MAP, TOPOLOGY, Wiring};
 use crate::offload::{Devices, Offloading, Placement};
 use crate::sim::Faults;
 use crate::{Error, Policy, Result};
@@ -25,6 +26,7 @@ pub(crate) struct Settings {
     pub(crate) spread: Spread,
     pub(crate) comm_threads: usize,
     pub(crate) link: Option<LinkSpec>,
+    pub(crate) wiring: Wiring,
     pub(crate) policy: Policy,
     pub(crate) balancing: Balancing,
     pub(crate) shared_memory: bool,
@@ -45,6 +47,7 @@ impl Default for Settings {
             spread: Spread::Fixed(1),
             comm_threads: 0,
             link: None,
+            wiring: Wiring::default(),
             policy: Policy::ALL,
             balancing: Balancing::default(),
             shared_memory: true,
@@ -74,6 +77,8 @@ const SETTINGS: &[(&str, Setter)] = &[
         number(text, 0..=MOST_COMM_THREADS).map(|n| s.comm_threads = n as usize)
     }),
     ("IMBREX_LINK", |s, text| link(text).map(|link| s.link = link)),
+    (TOPOLOGY, |s, text| s.wiring.set_topology(text)),
+    (NODE_MAP, |s, text| s.wiring.set_map(text)),
     ("IMBREX_POLICY", |s, text| text.parse().map(|policy| s.policy = policy)),
     (BALANCE, |s, text| text.parse().map(|balancing| s.balancing = balancing)),
     ("IMBREX_SHARED_MEMORY", |s, text| switch(text).map(|on| s.shared_memory = on)),
@@ -158,6 +163,16 @@ impl Settings {
                 Err(format!("there is no such setting{}", suggest(name, &names)))
             }
         }
+    }
+
+    /// Puts the job's ranks on the topology, if there is one.
+    pub(crate) fn place(&mut self, ranks: u32) -> Result<()> {
+        self.wiring.place(ranks, self.link.as_ref())
+    }
+
+    /// Whether every link of a topology is modelled.
+    pub(crate) fn is_routed(&self) -> bool {
+        self.link.is_some() && self.wiring.network.is_some()
     }
 
     pub(crate) fn spread_text(&self) -> String {

@@ -1,5 +1,6 @@
 //! Rank 0's account of each step: its layout, what has been offered, and its commit.
 
+use super::paths::Traffic;
 use super::{Amount, Lane, Post, Tally, Tools, Word, failed};
 use crate::Summary;
 use crate::grid::volume;
@@ -40,6 +41,8 @@ struct Step {
     unclosed: usize,
     closed: Vec<(PartId, Tally)>,
     sources: BTreeSet<usize>,
+    /// Kept only for multipath.
+    traffic: Traffic,
 }
 
 #[derive(Clone, Default)]
@@ -116,7 +119,12 @@ impl Post {
             return Err(self.too_late(number, topic));
         }
         let mut add = |dataset, chunk, cells| {
-            *step.unsealed.entry(setup.part_of(layout, dataset, chunk)).or_default() += cells;
+            let part = setup.part_of(layout, dataset, chunk);
+            *step.unsealed.entry(part).or_default() += cells;
+            if setup.is_multipath {
+                let pair = (from, self.paths.aggregator(&setup, layout, part));
+                *step.traffic.entry(pair).or_default() += (cells * setup.size(dataset)) as u64;
+            }
         };
         let is_complete = match amount {
             Amount::Cells(chunks) => {
@@ -172,8 +180,8 @@ impl Post {
     fn begin(&mut self, number: u64) {
         let (layout, grants) = (self.head.lay_out(&self.setup, number), Some(Vec::new()));
         let topics = vec![Progress::default(); self.setup.topics.len()];
-        let (unsealed, unclosed, closed, sources) = Default::default();
-        let step = Step { layout, grants, topics, unsealed, unclosed, closed, sources };
+        let (unsealed, unclosed, closed, sources, traffic) = Default::default();
+        let step = Step { layout, grants, topics, unsealed, unclosed, closed, sources, traffic };
         self.head.steps.insert(number, step);
         let begin = move |tools: &Tools| tools.store.begin(number).map_err(failed);
         self.spawn(Lane::Begin, begin, move |post, ()| {
@@ -194,7 +202,7 @@ impl Post {
         step.unsealed.retain(|&part, &mut cells| {
             let is_sealed = datasets.contains(&part.dataset);
             if is_sealed {
-                let (layout, to) = (step.layout, setup.aggregator(step.layout, part));
+                let (layout, to) = (step.layout, self.paths.aggregator(setup, step.layout, part));
                 self.words.push((to, Word::Seal { layout, part, cells, discards }));
                 step.unclosed += 1;
             }
@@ -209,6 +217,8 @@ impl Post {
                     species.filter(|(topic, _)| matches!(topic.form, Form::Species { .. }));
                 head.particles = species.map(|(_, progress)| progress.amount).max().unwrap_or(0);
                 head.sources = step.sources.len();
+                let traffic = std::mem::take(&mut step.traffic);
+                self.plan_for(traffic);
             }
             self.conclude(number);
         }

@@ -18,6 +18,7 @@ mod assembly;
 mod backlog;
 mod disk;
 mod head;
+mod paths;
 mod reduce;
 mod source;
 
@@ -77,6 +78,14 @@ pub(crate) enum Word {
         part: PartId,
         tally: Tally,
     },
+    /// From the head to a source.
+    Ways(paths::Ways),
+    /// A word of the rank `from`, with the ranks that it has yet to reach, the next one last.
+    Via {
+        from: usize,
+        rest: Vec<usize>,
+        word: Box<Word>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,17 +132,19 @@ pub(crate) type Then = Box<dyn FnOnce(&mut Post) -> Result<()> + Send>;
 pub(crate) enum Lane {
     Begin,
     Commit,
+    Plan,
     Disk,
     Reduce,
 }
 
 impl Lane {
-    pub(crate) const ALL: [Self; 4] = [Self::Begin, Self::Commit, Self::Disk, Self::Reduce];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Begin, Self::Commit, Self::Plan, Self::Disk, Self::Reduce];
 
     /// How many of its jobs may run at once. Each post limits its own reducing.
     pub(crate) fn width(self) -> usize {
         match self {
-            Self::Begin | Self::Commit => 1,
+            Self::Begin | Self::Commit | Self::Plan => 1,
             Self::Disk => 4,
             Self::Reduce => usize::MAX,
         }
@@ -148,6 +159,7 @@ pub(crate) struct Post {
     tools: Arc<Tools>,
     backlog: backlog::Backlog,
     source: source::Source,
+    paths: paths::Paths,
     reducers: reduce::Reducers,
     aggregator: aggregator::Aggregator,
     /// It is idle but on rank 0.
@@ -193,6 +205,7 @@ impl Post {
             tools: Arc::new(tools),
             backlog: backlog::Backlog::new(setup.backlog),
             source: Default::default(),
+            paths: paths::Paths::new(site.network().cloned()),
             reducers: reduce::Reducers::new(threads, setup.backlog / 2),
             aggregator: Default::default(),
             head: head::Head::new(&setup),
@@ -215,6 +228,11 @@ impl Post {
                 self.take_seal(layout, part, cells, discards);
             }
             Word::Closed { part, tally } => self.take_closed(part, tally),
+            Word::Ways(ways) => self.paths.adopt(ways),
+            Word::Via { from, mut rest, word } => match rest.pop() {
+                Some(next) => self.words.push((next, Word::Via { from, rest, word })),
+                None => return self.hear(from, *word),
+            },
         }
         Ok(())
     }
@@ -242,7 +260,13 @@ impl Post {
     pub(crate) fn report(&self) -> Report {
         let (peak_backlog, waited) = self.backlog.report();
         let most_threads = self.reducers.most_at_once();
-        Summary { peak_backlog, waited, most_threads, ..self.head.summary().clone() }
+        Summary {
+            peak_backlog,
+            waited,
+            most_threads,
+            relayed_bytes: self.paths.relayed,
+            ..self.head.summary().clone()
+        }
     }
 
     /// Has jobs that wait for the disk give up.

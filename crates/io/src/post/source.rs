@@ -109,7 +109,11 @@ impl Post {
     }
 
     pub(super) fn ship(&mut self, layout: Layout, dataset: usize, cut: Cut, cargo: Cargo) {
-        let to = self.setup.aggregator(layout, self.setup.part_of(layout, dataset, cut.chunk));
+        let to = self.paths.aggregator(
+            &self.setup,
+            layout,
+            self.setup.part_of(layout, dataset, cut.chunk),
+        );
         let bytes = match &cargo {
             Cargo::Raw(bytes) => bytes.len(),
             Cargo::Reduced(encoded) => encoded.len(),
@@ -129,7 +133,7 @@ impl Post {
             let (bytes, word) = waiting.pop_front().expect("it has a front");
             *unfreed += bytes;
             self.source.held_back -= 1;
-            self.words.push((to, word));
+            self.words.push(self.paths.address(self.tools.rank, to, bytes, word));
         }
     }
 

@@ -2,17 +2,21 @@
 //!
 //! Each packet between nodes is entered in a [`Wire`], and the receiver asks that when it left.
 //! So packets travel whether or not their sender polls. The model knows nothing of any policy.
+//! With a topology, one [`Fabric`] stands in for all the wires.
 
+mod fabric;
 mod wire;
 
 use crate::link::{Class, Link, Packet, Speed};
 use crate::peak::Peak;
 use crate::{Clock, Idle, LinkSpec};
+use fabric::Fabric;
 use imbrex_core::{Rank, Time};
+use imbrex_topology::Network;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use wire::{Flow, Wire};
 
@@ -26,6 +30,7 @@ pub(crate) struct Wires(Owners);
 #[derive(Clone)]
 enum Owners {
     Nodes(Arc<[Mutex<Wire>]>),
+    Network(Network, Arc<Mutex<Fabric>>),
     #[cfg(feature = "mpi")]
     Sources(Arc<Mutex<FxHashMap<Rank, Wire>>>),
 }
@@ -36,12 +41,27 @@ impl Wires {
         Self(Owners::Nodes((0..nodes).map(|_| Mutex::default()).collect()))
     }
 
+    /// For ranks in one process on a topology: all its links, which senders enter their packets in.
+    pub(crate) fn of_network(network: &Network, spec: &LinkSpec) -> Self {
+        Self(Owners::Network(network.clone(), Arc::new(Fabric::new(network, spec).into())))
+    }
+
     /// For a rank in a process of its own: one wire for each source, which a packet is entered in
     /// when the real link delivers it.
     #[cfg(feature = "mpi")]
     pub(crate) fn of_sources() -> Self {
         Self(Owners::Sources(Arc::default()))
     }
+}
+
+fn lock<T>(model: &Mutex<T>) -> MutexGuard<'_, T> {
+    model.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Finds the links between two ranks.
+fn route(network: &Network, from: Rank, to: Rank, links: &mut Vec<u32>) {
+    let [from, to] = [from, to].map(|rank| network.node_of(rank as _));
+    assert!(network.topology().route(from, to, links), "no route from node {from} to node {to}");
 }
 
 pub(crate) struct Emulated<L> {
@@ -75,7 +95,10 @@ impl<L: Link> Emulated<L> {
     }
 
     fn node(&self, rank: Rank) -> u32 {
-        rank / self.spec.ranks_per_node
+        match &self.wires.0 {
+            Owners::Network(network, _) => network.node_of(rank as _),
+            _ => rank / self.spec.ranks_per_node,
+        }
     }
 
     fn is_remote(&self, rank: Rank) -> bool {
@@ -83,31 +106,69 @@ impl<L: Link> Emulated<L> {
     }
 
     fn senders_enter(&self) -> bool {
-        matches!(self.wires.0, Owners::Nodes(_))
+        matches!(self.wires.0, Owners::Nodes(_) | Owners::Network(..))
     }
 
     fn flow(&self, from: Rank, to: Rank, packet: &Packet) -> Flow {
         Flow { from, to, plane: self.plane, class: Class::of(packet.lane) }
     }
 
-    fn with_wire<T>(&self, flow: Flow, work: impl FnOnce(&mut Wire) -> T) -> T {
+    /// Works on the model that carries `flow`: a wire, or the fabric.
+    fn with_model<T>(
+        &self,
+        flow: Flow,
+        on_wire: impl FnOnce(&mut Wire) -> T,
+        on_fabric: impl FnOnce(&mut Fabric) -> T,
+    ) -> T {
         match &self.wires.0 {
-            Owners::Nodes(wires) => {
-                let wire = &wires[self.node(flow.from) as usize];
-                work(&mut wire.lock().unwrap_or_else(PoisonError::into_inner))
-            }
+            Owners::Nodes(wires) => on_wire(&mut lock(&wires[self.node(flow.from) as usize])),
+            Owners::Network(_, fabric) => on_fabric(&mut lock(fabric)),
             #[cfg(feature = "mpi")]
-            Owners::Sources(wires) => {
-                let mut wires = wires.lock().unwrap_or_else(PoisonError::into_inner);
-                work(wires.entry(flow.from).or_default())
-            }
+            Owners::Sources(wires) => on_wire(lock(wires).entry(flow.from).or_default()),
         }
     }
 
     fn enter(&self, flow: Flow, packet: &Packet) {
         let nanos = self.spec.bandwidth.map_or(0.0, |rate| packet.size() as f64 * 1e9 / rate);
         // A stale time would let the packet travel while its contents were being computed.
-        self.with_wire(flow, |wire| wire.push(flow, nanos.round() as u64, (self.clock)()));
+        self.with_model(
+            flow,
+            |wire| wire.push(flow, nanos.round() as u64, (self.clock)()),
+            |fabric| fabric.push(flow, packet.size(), (self.clock)()),
+        );
+    }
+
+    /// The earliest time that the flow's oldest packet can arrive.
+    fn due(&self, flow: Flow, now: Time) -> Time {
+        self.with_model(
+            flow,
+            |wire| wire.oldest(flow, now) + self.spec.latency,
+            |fabric| fabric.oldest(flow, now),
+        )
+    }
+
+    /// Forgets the flow's oldest packet, and says when the next is due if it `has_more`.
+    fn pop(&self, flow: Flow, has_more: bool, now: Time) -> Option<Time> {
+        self.with_model(
+            flow,
+            |wire| {
+                wire.pop(flow);
+                has_more.then(|| wire.oldest(flow, now) + self.spec.latency)
+            },
+            |fabric| {
+                fabric.pop(flow);
+                has_more.then(|| fabric.oldest(flow, now))
+            },
+        )
+    }
+
+    /// The capacity of the narrowest link on the way to a rank, and how many links there are.
+    fn way(&self, to: Rank) -> (f64, u32) {
+        let Owners::Network(network, _) = &self.wires.0 else { return (1.0, 1) };
+        let mut links = Vec::new();
+        route(network, self.rank, to, &mut links);
+        let capacities = links.iter().map(|&link| network.topology().capacity(link));
+        (capacities.fold(f64::INFINITY, f64::min), links.len() as u32)
     }
 
     fn hold(&mut self, from: Rank, packet: Packet, now: Time) {
@@ -116,7 +177,7 @@ impl<L: Link> Emulated<L> {
             self.enter(flow, &packet);
         }
         if !self.held.contains_key(&flow) {
-            let due = self.with_wire(flow, |wire| wire.oldest(flow, now)) + self.spec.latency;
+            let due = self.due(flow, now);
             self.dues.push(Reverse((due, flow)));
         }
         self.held.entry(flow).or_default().push_back(packet);
@@ -126,7 +187,7 @@ impl<L: Link> Emulated<L> {
         loop {
             let Reverse((_, flow)) = *self.dues.peek().filter(|next| next.0.0 <= now)?;
             self.dues.pop();
-            let due = self.with_wire(flow, |wire| wire.oldest(flow, now)) + self.spec.latency;
+            let due = self.due(flow, now);
             if due > now {
                 self.dues.push(Reverse((due, flow)));
                 continue;
@@ -134,12 +195,8 @@ impl<L: Link> Emulated<L> {
             self.lateness.observe(now - due, now);
             let queue = self.held.get_mut(&flow)?;
             let (packet, has_more) = (queue.pop_front()?, !queue.is_empty());
-            let next = self.with_wire(flow, |wire| {
-                wire.pop(flow);
-                has_more.then(|| wire.oldest(flow, now))
-            });
-            match next {
-                Some(leaves) => self.dues.push(Reverse((leaves + self.spec.latency, flow))),
+            match self.pop(flow, has_more, now) {
+                Some(due) => self.dues.push(Reverse((due, flow))),
                 None => drop(self.held.remove(&flow)),
             }
             return Some((flow.from, packet));
@@ -180,7 +237,10 @@ impl<L: Link> Link for Emulated<L> {
 
     fn speed(&self, to: Rank) -> Speed {
         match self.spec.bandwidth.filter(|_| self.is_remote(to)) {
-            Some(rate) => Speed::Stated { rate, round_trip: 2 * self.spec.latency },
+            Some(rate) => {
+                let (capacity, hops) = self.way(to);
+                Speed::Stated { rate: rate * capacity, round_trip: 2 * hops * self.spec.latency }
+            }
             None => self.inner.speed(to),
         }
     }

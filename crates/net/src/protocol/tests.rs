@@ -44,6 +44,7 @@ impl Net {
     fn new(aggregate: bool) -> Self {
         let (wire, clock) = (Arc::<Mutex<Wire>>::default(), Arc::new(|| Time(0)));
         let options = Options {
+            network: None,
             clock,
             link: None,
             stagger: false,

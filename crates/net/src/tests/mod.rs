@@ -1,6 +1,7 @@
 //! Whole jobs on one thread, under a virtual clock.
 
 mod aggregate;
+mod fabric;
 mod order;
 mod pace;
 mod stagger;
@@ -68,8 +69,15 @@ impl Job {
         let (time, rung) = (Arc::new(AtomicU64::new(0)), Arc::new(Mutex::new(Vec::new())));
         let (clock, link) = (time.clone(), link.map(|text| text.parse().unwrap()));
         let clock = Arc::new(move || Time(clock.load(Relaxed)));
-        let mut options =
-            Options { clock, link, stagger: true, aggregate: true, planes: 1, shared_memory: true };
+        let mut options = Options {
+            clock,
+            link,
+            network: None,
+            stagger: true,
+            aggregate: true,
+            planes: 1,
+            shared_memory: true,
+        };
         change(&mut options);
         let bell = |rank, _| -> Ring {
             let rung = rung.clone();

@@ -14,7 +14,15 @@ pub(crate) const NORMAL: Lane = Lane::Data(Priority::NORMAL);
 pub(crate) fn options(origin: Instant, link: Option<&str>) -> Options {
     let (clock, link) =
         (Arc::new(move || Time::since(origin)), link.map(|text| text.parse().unwrap()));
-    Options { clock, link, stagger: true, aggregate: true, planes: 1, shared_memory: true }
+    Options {
+        clock,
+        link,
+        network: None,
+        stagger: true,
+        aggregate: true,
+        planes: 1,
+        shared_memory: true,
+    }
 }
 
 /// Bytes with a period that divides no piece's length, so that a misplaced piece shows.

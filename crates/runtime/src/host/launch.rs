@@ -43,6 +43,7 @@ pub(crate) fn launch<T>(
     if launcher.is_some() {
         settings.ranks = 1;
     }
+    settings.place(settings.ranks)?;
     let (ranks, layouts) = (settings.ranks, settings.plan_in_process(&Machine::detect())?);
     let trace = TraceFile::open(&settings)?;
     let poller = if settings.comm_threads > 0 { Poller::Threads } else { Poller::Workers };

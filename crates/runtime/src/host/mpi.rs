@@ -7,6 +7,7 @@ use super::job::Job;
 use super::program::{Premises, Program};
 use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
+use crate::network::{NODE_MAP, TOPOLOGY};
 use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::worker::Charter;
@@ -66,6 +67,7 @@ pub(crate) fn launch_on<T>(
                      build once, and start that binary on every node";
     agree(whole, coupling, if marks.0 == marks.1 { Ok(()) } else { Err(Error::usage(different)) })?;
 
+    agree(whole, coupling, place(&mut settings, ranks))?;
     let link = settings.link.iter().try_for_each(World::check_link);
     let link = link.map_err(|cause| Error::usage(format!("IMBREX_LINK: {cause}")));
     agree(whole, coupling, check_settings(world, &settings).and(link))?;
@@ -127,13 +129,28 @@ pub(crate) fn launch_on<T>(
     value.and_then(|value| written.map(|()| value))
 }
 
+/// The topology only informs planning, since no process sees all the traffic on a link.
+fn place(settings: &mut Settings, ranks: u32) -> Result<()> {
+    settings.place(ranks)?;
+    if settings.is_routed() {
+        return Err(Error::usage(format!(
+            "MPI ranks cannot emulate the links of {TOPOLOGY}; set IMBREX_LINK=none, or run \
+             without a launcher, with IMBREX_RANKS"
+        )));
+    }
+    Ok(())
+}
+
 /// Ranks must agree on what shapes their messages.
 fn check_settings(world: &World, settings: &Settings) -> Result<()> {
     let link = settings.link.as_ref().map(ToString::to_string);
+    let [topology, nodes] = settings.wiring.marks();
     let shared = [
         ("IMBREX_POLICY", Some(settings.policy.to_string())),
         ("IMBREX_BALANCE", Some(settings.balancing.name().into())),
         ("IMBREX_LINK", link),
+        (TOPOLOGY, topology),
+        (NODE_MAP, nodes),
         ("IMBREX_COMM_THREADS", Some(settings.comm_threads.to_string())),
         ("IMBREX_TRACE", settings.trace.as_ref().map(|_| String::new())),
     ];

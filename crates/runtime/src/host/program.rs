@@ -47,6 +47,7 @@ impl Settings {
         Options {
             clock,
             link: self.link.clone(),
+            network: self.wiring.network.clone(),
             stagger: self.policy.stagger,
             aggregate: self.policy.aggregate,
             planes: self.comm_threads.max(1),

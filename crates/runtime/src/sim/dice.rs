@@ -29,6 +29,9 @@ struct Temper {
     late_odds: u64,
 }
 
+/// Spans far below a microsecond, and none late, so that a model of the links decides the times.
+const CALM: Temper = Temper { delay: 6, cost: 7, late_odds: u64::MAX };
+
 pub(super) struct Dice {
     state: u64,
     temper: Temper,
@@ -40,6 +43,10 @@ impl Dice {
         let mut dice = Self { state: start(Purpose::Temper, 0), temper: Temper::default() };
         let (delay, cost, late_odds) = (8 + dice.below(9), 7 + dice.below(9), 2 << dice.below(6));
         Self { state: start(purpose, number), temper: Temper { delay, cost, late_odds } }
+    }
+
+    pub(super) fn calm_if(self, is_calm: bool) -> Self {
+        if is_calm { Self { temper: CALM, ..self } } else { self }
     }
 
     pub(super) fn below(&mut self, bound: u64) -> u64 {

@@ -1,7 +1,8 @@
 //! Holds each packet at its receiver for a while, in every order that a link may give.
 
+use super::World;
 use super::dice::{Dice, Purpose};
-use super::faults::{Injected, Stall};
+use super::faults::Stall;
 use imbrex_core::{Rank, Time};
 use imbrex_net::Idle;
 use imbrex_net::link::{Class, Link, Packet, Speed};
@@ -23,11 +24,12 @@ pub(super) struct Unsteady {
 }
 
 impl Unsteady {
-    pub(super) fn new(inner: Box<dyn Link>, rank: Rank, seed: u64, faults: &Injected) -> Self {
-        let mut dice = Dice::new(seed, Purpose::Link, rank.into());
-        let stall = faults.stall.filter(|stall| stall.ends.contains(&rank));
+    pub(super) fn new(inner: Box<dyn Link>, rank: Rank, world: &World) -> Self {
+        let mut dice = Dice::new(world.seed, Purpose::Link, rank.into()).calm_if(world.is_calm);
+        let stall = world.faults.stall.filter(|stall| stall.ends.contains(&rank));
         let stall = stall.map(|stall| (stall.ends[0] ^ stall.ends[1] ^ rank, stall, None));
-        let (bias, (held, arrivals, last)) = (dice.below(u64::MAX), Default::default());
+        let bias = if world.is_calm { 0 } else { dice.below(u64::MAX) };
+        let (held, arrivals, last) = Default::default();
         Self { inner, dice, bias, stall, held, arrivals, last }
     }
 

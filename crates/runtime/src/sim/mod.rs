@@ -49,6 +49,8 @@ struct World {
     agenda: Arc<Agenda>,
     charter: Arc<Charter>,
     faults: Injected,
+    /// Whether the seed's delays are kept short, since every link is modelled.
+    is_calm: bool,
 }
 
 pub(crate) fn launch<T>(
@@ -61,6 +63,7 @@ pub(crate) fn launch<T>(
     // The default must not depend on the machine, or a seed would not replay on another.
     let workers = settings.workers.unwrap_or(1) as u32;
     check_size(ranks, workers, spmd)?;
+    settings.place(ranks)?;
     let faults = settings.faults.inject(seed, ranks)?;
     let trace = TraceFile::open(&settings)?;
     declare(seed, &mut settings, &faults);
@@ -70,9 +73,10 @@ pub(crate) fn launch<T>(
     charter.shuffled = Dice::new(seed, Purpose::Job, 0).below(4) > 0;
     let threads = if spmd { ranks } else { 1 };
     let agenda = Arc::new(Agenda::new(threads, charter.roster.workers()));
-    let world = &World { seed, agenda, charter: Arc::new(charter), faults };
+    let is_calm = settings.is_routed();
+    let world = &World { seed, agenda, charter: Arc::new(charter), faults, is_calm };
     let mut links = links(world, &settings).into_iter();
-    let mut dice = Dice::new(seed, Purpose::Job, 1);
+    let mut dice = Dice::new(seed, Purpose::Job, 1).calm_if(is_calm);
     (0..threads).for_each(|rank| {
         world.agenda.add(Time(dice.delay()), rank, Event::Begin);
     });
@@ -148,7 +152,7 @@ fn links(world: &World, settings: &Settings) -> Vec<Endpoint> {
     };
     let endpoints = imbrex_net::in_process(settings.ranks, bell, &options).into_iter().flatten();
     let shake = |(rank, endpoint): (Rank, Endpoint)| {
-        endpoint.wrap_link(|inner| Box::new(Unsteady::new(inner, rank, world.seed, &world.faults)))
+        endpoint.wrap_link(|inner| Box::new(Unsteady::new(inner, rank, world)))
     };
     (0..).zip(endpoints).map(shake).collect()
 }

@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// When the messages to one worker at one priority leave.
 #[derive(Default)]
@@ -51,7 +52,7 @@ pub(super) struct Desk {
 impl Desk {
     pub(super) fn new(world: &World, id: WorkerId, link: Rc<RefCell<Option<Endpoint>>>) -> Self {
         let (rank, position) = world.charter.roster.find(id);
-        let mut dice = Dice::new(world.seed, Purpose::Worker, id.into());
+        let mut dice = Dice::new(world.seed, Purpose::Worker, id.into()).calm_if(world.is_calm);
         let fault = world.faults.slow.filter(|&(slow, _)| slow == rank);
         let slowness = (1 + dice.below(3)) * fault.map_or(1, |(_, factor)| factor);
         let (now, unflushed, leaves, orders, settled) = Default::default();
@@ -105,6 +106,10 @@ impl Ports for Rc<Desk> {
 
     fn spend(&self) {
         self.now.set(Time(self.now.get().0 + self.dice.borrow_mut().cost() * self.slowness));
+    }
+
+    fn pass(&self, span: Duration) {
+        self.now.set(self.now.get() + span);
     }
 
     fn shuffle(&self, to: WorkerId, priority: Priority, pair: Option<Pair>) {

@@ -87,6 +87,8 @@ pub(crate) trait Ports {
 
     /// Lets the time of one task pass.
     fn spend(&self) {}
+    /// Lets exactly this time pass.
+    fn pass(&self, _: Duration) {}
     /// Says what the next `post` or `send` must keep its order with; see `Charter::shuffled`.
     fn shuffle(&self, _to: WorkerId, _: Priority, _: Option<Pair>) {}
     fn toss(&self) -> bool {
@@ -103,6 +105,7 @@ pub(crate) struct Charter {
     pub(crate) balancing: Balancing,
     /// The bytes per second that actors are expected to move at, until some have.
     pub(crate) bandwidth: f64,
+    pub(crate) network: Option<crate::Network>,
     pub(crate) mailbox_limit: u64,
     /// The most records that a worker keeps, if the job is traced.
     pub(crate) trace_limit: Option<usize>,
@@ -134,6 +137,7 @@ impl Charter {
             policy: settings.policy,
             balancing: settings.balancing.clone(),
             bandwidth: settings.link.as_ref().and_then(|link| link.bandwidth).unwrap_or(1e9),
+            network: settings.wiring.network.clone(),
             mailbox_limit: settings.mailbox_limit,
             trace_limit: settings.trace.as_ref().map(|_| settings.trace_limit),
             logs: crate::host::has_subscriber(),
@@ -368,6 +372,11 @@ impl Worker {
 
     pub(crate) fn elapsed(&self) -> Duration {
         self.ports.now() - Time(0)
+    }
+
+    /// Under the simulator, makes what is running take `span` longer.
+    pub(crate) fn pass(&self, span: Duration) {
+        self.ports.pass(span);
     }
 
     /// Sends a frame at once, and neither counts nor traces it.

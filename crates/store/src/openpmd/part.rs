@@ -44,7 +44,7 @@ impl PartFile {
                 builder = builder.shuffle().deflate(level);
             }
             let shape = raw::lengths(&shape(dataset, &part.chunks));
-            builder.empty_as(&raw::descriptor(dataset.element)).shape(shape).create(VALUES)
+            builder.empty_as(raw::descriptor(dataset.element)).shape(shape).create(VALUES)
         })?;
         Ok(Self { values, file, chunk: dataset.chunk.clone(), has_filters, cached: 0 })
     }

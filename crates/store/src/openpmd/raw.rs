@@ -50,8 +50,8 @@ pub(super) fn write_chunk(
 ) -> Result<()> {
     assert_eq!(first_cell.len(), dataset.ndim());
     let (id, at, data) = (dataset.id(), first_cell.as_ptr(), bytes.as_ptr().cast());
-    // SAFETY: `at` has a number for each axis, and `data` has the length that is given.
     sync(|| {
+        // SAFETY: `at` has a number for each axis, and `data` has the length that is given.
         h5check(unsafe { h5d::H5Dwrite_chunk(id, H5P_DEFAULT, skipped, at, bytes.len(), data) })
     })?;
     Ok(())
@@ -67,8 +67,8 @@ pub(super) fn read(
     assert_eq!(into.len(), to.size() * element.size());
     let kind = Datatype::from_descriptor(&descriptor(element))?;
     let (id, data) = (dataset.id(), into.as_mut_ptr().cast());
-    // SAFETY: `data` has room for the whole extent of `to`, in this type.
     sync(|| {
+        // SAFETY: `data` has room for the whole extent of `to`, in this type.
         h5check(unsafe { h5d::H5Dread(id, kind.id(), to.id(), from.id(), H5P_DEFAULT, data) })
     })?;
     Ok(())

@@ -113,7 +113,7 @@ fn join(
             raw::slab(&cells, &vec![0; cells.len()]),
         );
     }
-    let builder = builder.empty_as(&raw::descriptor(dataset.element));
+    let builder = builder.empty_as(raw::descriptor(dataset.element));
     let joined = builder.shape(raw::lengths(&written.shape)).create(name)?;
     joined.numbers(PART_SHAPE, &tile)?;
     Ok(joined)

@@ -54,7 +54,7 @@ pub(crate) enum Session {
         balance: bool,
     },
     Open(Shelf),
-    /// `driver` is the driver's state.
+    /// `driver` is the choice of codec, and the driver's state.
     Save {
         shelf: Shelf,
         keep: usize,
