@@ -131,15 +131,3 @@ fn a_bad_network_is_a_usage_error() {
     }
     std::fs::remove_file(path).unwrap();
 }
-
-#[test]
-#[ignore]
-fn scratch_large() {
-    let flows = Vec::from_iter((0..512).map(|to| (to / 8, 512 + to)));
-    let start = std::time::Instant::now();
-    println!(
-        "{} {:?}",
-        time(builder(1024, "torus:4x4x4x8x2").sim_seed(1), &flows, 128),
-        start.elapsed()
-    );
-}

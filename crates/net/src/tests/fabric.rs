@@ -18,8 +18,7 @@ fn named(spec: &str) -> Job {
 
 /// Each edge goes both ways.
 fn graph(edges: &[(u32, u32, f64)]) -> Job {
-    let both = edges.iter().flat_map(|&(a, b, capacity)| [(a, b, capacity), (b, a, capacity)]);
-    job(Topology::from_edges(both).unwrap(), 1, LINK)
+    job(Topology::from_edges(edges.iter().copied()).unwrap(), 1, LINK)
 }
 
 /// Each flow sends `BULK`, and must take this many times as long as one link needs for that.
