@@ -35,7 +35,7 @@ const WINDOW_BYTES: u64 = 256 << 10;
 /// Lets a job make [`Transfers`](crate::Transfers).
 pub fn register(builder: Builder) -> Builder {
     let router = kind::<Router>(NAME, 1).handles::<Load>().handles::<Declare>().handles::<Brief>();
-    let router = router.handles::<Ready>().handles::<Go>().handles::<Chunk>().handles::<Taken>();
+    let router = router.handles::<Peak>().handles::<Go>().handles::<Chunk>().handles::<Taken>();
     let router = router.handles::<Credit>().handles::<Conclude>().handles::<Unload>();
     builder.register(router.handles::<Post>().handles::<Collect>())
 }
@@ -192,7 +192,7 @@ impl Router {
 
     fn end_wave_if_due(&mut self, cx: &Cx<Self>) {
         if self.due.take_if(|due| *due == self.arrived).is_some() {
-            cx.contribute(ARRIVED, self.peak);
+            cx.contribute(ARRIVED, self.arrived);
         }
     }
 }
@@ -258,15 +258,16 @@ impl Handle<Brief> for Router {
     }
 }
 
-/// Follows the brief, so that its answer shows the brief to have come.
+/// Asks for the most bytes that have waited here since the brief. An answer also shows that the
+/// brief has come.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ready;
+pub(crate) struct Peak;
 
-impl Handle<Ready> for Router {
-    type Reply = ();
+impl Handle<Peak> for Router {
+    type Reply = u64;
 
-    fn handle(&mut self, Ready: Ready, _: &Cx<Self>) -> Result<()> {
-        Ok(())
+    fn handle(&mut self, Peak: Peak, _: &Cx<Self>) -> Result<u64> {
+        Ok(self.peak)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::Depot;
 use crate::plans::Plans;
-use crate::router::{ARRIVED, Conclude, Declare, Go, Load, NAME, Parcel, Ready, Router, Unload};
+use crate::router::{ARRIVED, Conclude, Declare, Go, Load, NAME, Parcel, Peak, Router, Unload};
 use crate::schedule::{Cost, Settings, schedule};
 use bytemuck::Pod;
 use imbrex_route::{Options, Plan, Planner};
@@ -237,13 +237,14 @@ impl Transfers {
         for (rank, brief) in briefs.into_iter().enumerate() {
             rt.call(self.routers.at(rank), brief)?;
         }
-        rt.gather(self.routers, Ready)?;
+        rt.gather(self.routers, Peak)?;
         let start = rt.now();
         for wave in 0..moved.waves {
             rt.broadcast(self.routers, Go(wave))?;
-            moved.peak_relay_bytes = rt.reduced(self.routers, ARRIVED)?;
+            rt.reduced(self.routers, ARRIVED)?;
         }
         moved.seconds = (rt.now() - start).as_secs_f64();
+        moved.peak_relay_bytes = rt.gather(self.routers, Peak)?.into_iter().max().unwrap_or(0);
         Ok(moved)
     }
 }

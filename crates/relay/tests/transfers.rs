@@ -143,8 +143,8 @@ fn a_relay_before_a_slow_link_fills_up_to_its_memory_and_no_further() {
         });
         each.unwrap()[0].1.peak_relay_bytes
     };
-    assert!(peak(64 << 20) > 1 << 20);
-    assert!(peak(512 << 10) <= 512 << 10);
+    let (ample, tight) = (peak(64 << 20), peak(512 << 10));
+    assert!(ample > 1 << 20 && tight <= 512 << 10, "{ample} and {tight} bytes waited");
 }
 
 #[test]
