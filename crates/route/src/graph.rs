@@ -60,6 +60,40 @@ impl Graph {
         &self.steps[self.first[node as usize] as usize..self.first[node as usize + 1] as usize]
     }
 
+    /// The links of every path with the fewest hops between `group`'s root and its leaves. Each is
+    /// given with the node that it leads to, and after all links that can come before it.
+    pub(crate) fn corridors(&self, group: &Group) -> Vec<(u32, u32)> {
+        let mut hops = vec![NONE; self.first.len() - 1];
+        let mut needed = vec![false; hops.len()];
+        group.leaves.iter().for_each(|&leaf| needed[leaf as usize] = true);
+        hops[group.root as usize] = 0;
+        let (mut queue, mut outward) = (vec![group.root], Vec::new());
+        let (mut next, mut left) = (0, group.leaves.len());
+        while left > 0 && next < queue.len() {
+            let node = queue[next];
+            next += 1;
+            left -= usize::from(needed[node as usize]);
+            let further = hops[node as usize] + 1;
+            for &(link, to) in self.steps(node) {
+                if hops[to as usize] >= further {
+                    if hops[to as usize] == NONE {
+                        hops[to as usize] = further;
+                        queue.push(to);
+                    }
+                    outward.push((link, to));
+                }
+            }
+        }
+        let mut corridors = Vec::new();
+        for &(link, to) in outward.iter().rev() {
+            if needed[to as usize] {
+                needed[self.tail[link as usize] as usize] = true;
+                corridors.push((link, to));
+            }
+        }
+        corridors.iter().rev().copied().collect()
+    }
+
     /// The work of a search that reaches every node.
     pub(crate) fn work(&self) -> u64 {
         self.steps.len() as u64 + self.first.len() as u64 * Tree::WORK_OF_NODE
@@ -129,6 +163,27 @@ impl Tree {
                     (self.distance[to as usize], self.via[to as usize]) = (there, link);
                     self.heap.push(Reverse((there.to_bits(), to)));
                 }
+            }
+        }
+    }
+
+    /// Searches only a group's `corridors`, which takes one pass and no heap.
+    pub(crate) fn grow_within(
+        &mut self,
+        graph: &Graph,
+        root: u32,
+        corridors: &[(u32, u32)],
+        length: impl Fn(u32) -> f64,
+    ) {
+        self.distance.resize(graph.first.len() - 1, 0.0);
+        self.via.resize(self.distance.len(), NONE);
+        self.work += corridors.len() as u64;
+        corridors.iter().for_each(|&(_, to)| self.distance[to as usize] = f64::INFINITY);
+        (self.distance[root as usize], self.via[root as usize]) = (0.0, NONE);
+        for &(link, to) in corridors {
+            let there = self.distance(graph.tail[link as usize]) + length(link);
+            if there < self.distance[to as usize] {
+                (self.distance[to as usize], self.via[to as usize]) = (there, link);
             }
         }
     }

@@ -6,6 +6,9 @@
 //! busiest link meets the lower bound that the same lengths prove. Then paths that earn too little
 //! are emptied into the others, and the shares are rounded to bytes.
 //!
+//! In a large case, only the dearest sources get a full search in a round. The others look among
+//! their paths with the fewest hops, which is many times quicker.
+//!
 //! Effort is counted in links looked at, never in time, so a plan does not depend on the machine's
 //! speed.
 
@@ -22,9 +25,14 @@ use state::{State, Strand};
 /// The work after which a plan within `FAIR` of its bound is good enough.
 const USUAL_WORK: u64 = 100_000_000;
 /// The work after which any plan is.
-const MOST_WORK: u64 = 1_200_000_000;
+const MOST_WORK: u64 = 900_000_000;
 /// The work spent on the bound of another planner's plan.
 const BOUND_WORK: u64 = 20_000_000;
+/// The work of one round's full searches in a large case, and how many times that makes one large.
+const SEARCH_WORK: u64 = 5_000_000;
+const LARGE: u64 = 4;
+/// The most links kept for quick searches: 256 MB. Groups beyond it wait for a full search.
+const MOST_CORRIDORS: usize = 32 << 20;
 /// Gaps to the bound: one that is always good enough, and one that is after `USUAL_WORK`.
 const TIGHT: f64 = 0.001;
 const FAIR: f64 = 0.015;
@@ -76,6 +84,9 @@ struct Solver<'a> {
     state: State,
     bound: Bound<'a>,
     rounds: u64,
+    /// In a large case, each group's links for quick searches, and the round of its last full one.
+    corridors: Vec<Vec<(u32, u32)>>,
+    searched: Vec<u64>,
 }
 
 impl<'a> Solver<'a> {
@@ -102,6 +113,8 @@ impl<'a> Solver<'a> {
             overlay: options.through.as_ref().and_then(Overlay::new),
             tree: Tree::default(),
             rounds: 0,
+            corridors: Vec::new(),
+            searched: vec![0; groups.len()],
             topology,
             pairs,
             options,
@@ -157,8 +170,9 @@ impl<'a> Solver<'a> {
                     break;
                 }
             }
-            let last = self.work() + self.work_of_round() >= most_work;
-            if self.work_of_round() < share / 2 || last {
+            let last = self.work() >= most_work || stage + 1 == STAGES.len();
+            let affordable = self.work_of_round() < if last { most_work } else { share / 2 };
+            if affordable && !self.is_close() {
                 self.bound.lengths(&self.graph, &self.groups, &mut self.tree, &mean);
             } else {
                 self.bound.level_sets(&self.graph, &self.groups, &mut self.tree, &mean);
@@ -171,8 +185,35 @@ impl<'a> Solver<'a> {
         reached
     }
 
+    /// For each group, whether it gets a full search in this round.
+    fn choose_searches(&mut self) -> Vec<bool> {
+        if self.work_of_round() <= LARGE * SEARCH_WORK {
+            return vec![true; self.groups.len()];
+        }
+        if self.corridors.is_empty() {
+            let mut kept = 0;
+            for group in &self.groups {
+                let corridors =
+                    if kept < MOST_CORRIDORS { self.graph.corridors(group) } else { Vec::new() };
+                kept += corridors.len();
+                self.corridors.push(corridors);
+            }
+        }
+        let claim = |(group, searched): (&Group, &u64)| {
+            let cost = |&pair: &usize| self.pairs[pair].bytes as f64 * self.state.dearest(pair);
+            group.pairs.iter().map(cost).sum::<f64>() * (self.rounds - searched) as f64
+        };
+        let mut claims: Vec<_> =
+            self.groups.iter().zip(&self.searched).map(claim).enumerate().collect();
+        claims.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for &(group, _) in claims.iter().take(SEARCH_WORK.div_ceil(self.graph.work()) as usize) {
+            self.searched[group] = self.rounds;
+        }
+        self.searched.iter().map(|&round| round == self.rounds).collect()
+    }
+
     /// Offers each pair a path, then levels the pairs' paths. Gives the share of the distance
-    /// travelled that the offers would have saved.
+    /// travelled that the full searches' offers would have saved.
     fn round(&mut self, sharpness: f64) -> f64 {
         self.rounds += 1;
         let before = self.work();
@@ -186,22 +227,27 @@ impl<'a> Solver<'a> {
         let slack = mean * (0.5 / sharpness).clamp(0.002, 0.05);
         let toll = slack * steep;
         let (mut travelled, mut saved) = (0.0, 0.0);
-        let mut order: Vec<&Group> = self.groups.iter().collect();
-        order.sort_by_key(|group| {
-            (u64::from(group.root) + 1).wrapping_mul(GOLDEN).wrapping_mul(2 * self.rounds + 1)
+        let full = self.choose_searches();
+        let mut order: Vec<usize> = (0..self.groups.len()).collect();
+        order.sort_by_key(|&i| {
+            (i as u64 + 1).wrapping_mul(GOLDEN).wrapping_mul(2 * self.rounds + 1)
         });
-        for group in order {
+        for i in order {
+            let group = &self.groups[i];
             let dear = |(&pair, &leaf): (&usize, &u32)| {
                 (self.state.dearest(pair) > 4.0 * slack).then_some((pair, leaf))
             };
             let (pairs, leaves): (Vec<_>, Vec<_>) =
                 group.pairs.iter().zip(&group.leaves).filter_map(dear).unzip();
-            if pairs.is_empty() {
+            if pairs.is_empty() || (!full[i] && self.corridors[i].is_empty()) {
                 continue;
             }
-            let lengths = &self.state.lengths;
-            self.tree
-                .grow(&self.graph, &[group.root], &leaves, |link| lengths[link as usize] + toll);
+            let length = |link: u32| self.state.lengths[link as usize] + toll;
+            if full[i] {
+                self.tree.grow(&self.graph, &[group.root], &leaves, length);
+            } else {
+                self.tree.grow_within(&self.graph, group.root, &self.corridors[i], length);
+            }
             for (&pair, leaf) in pairs.iter().zip(leaves) {
                 let state = &mut self.state;
                 let mut found = self.tree.path(&self.graph, leaf);
@@ -219,8 +265,10 @@ impl<'a> Solver<'a> {
                     let theirs = state.cost(&strand.links);
                     state.work += 4 * strand.links.len() as u64;
                     cheapest = cheapest.min(theirs);
-                    travelled += strand.bytes * theirs;
-                    saved += strand.bytes * (theirs - cost).max(0.0);
+                    if full[i] {
+                        travelled += strand.bytes * theirs;
+                        saved += strand.bytes * (theirs - cost).max(0.0);
+                    }
                 }
                 if cost + slack < cheapest {
                     state.offer(pair, links, self.options.paths);
@@ -262,7 +310,7 @@ impl<'a> Solver<'a> {
 
     /// Does without the paths that gain too little.
     fn thin(&mut self, sharpness: f64) {
-        let work = self.work().max(USUAL_WORK / 10) / 16;
+        let work = self.work().clamp(USUAL_WORK / 10, MOST_WORK / 4) / 16;
         let sharpness = sharpness.max(48.0);
         self.flatten(sharpness, work);
         let ceiling = self.state.busiest() * (1.0 + THINNING);

@@ -118,6 +118,17 @@ fn auto_is_within_five_percent_of_its_bound_and_no_bound_exceeds_any_plan() {
 }
 
 #[test]
+fn auto_nears_its_bound_with_too_many_sources_to_search_in_full() {
+    let torus = topology("torus:32x32");
+    let mut random = Random(5);
+    let each = |source| demand(source, (source + 1 + 32 * random.below(3) as u32) % 1024, 1 << 20);
+    let mut demands: Vec<_> = (0..1024).map(each).collect();
+    demands.extend((1..9).map(|step| demand(0, 33 * step, 4 << 20)));
+    let plan = auto(&torus, &demands);
+    assert!(plan.max_link_bytes() <= 1.05 * plan.lower_bound_bytes());
+}
+
+#[test]
 fn single_bytes_are_spread_whole() {
     let mut random = Random(2);
     for topology in random.topologies() {
