@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypedDict
 
-import blosc
+import blosc  # type: ignore[import-untyped]
 
 
 class Request(TypedDict):

@@ -92,12 +92,14 @@ impl Fake {
 
 #[test]
 fn it_picks_the_fastest_from_the_first_chunk_and_samples_little() {
+    // The seconds for a byte where two cores are the limit, which also stage it and write it.
+    let cores = |speed: f64, ratio: f64| (0.25e-9 + 1.0 / speed + ratio * 0.6e-9) / 2.0;
     for (costs, rate, best, pace) in [
         (SMOOTH, SLOW, Codec::ZSTD, 0.55 / SLOW),
-        (SMOOTH, FAST, Codec::LZ4, 0.7 / FAST),
-        (SMOOTH, 20e9, Codec::None, 0.15e-9),
-        (SPARSE, SLOW, Codec::ZSTD, 0.5 / 6e8),
-        (SPARSE, FAST, Codec::LZ4, 0.5 / 3e9),
+        (SMOOTH, FAST, Codec::LZ4, cores(2e9, 0.7)),
+        (SMOOTH, 20e9, Codec::None, cores(f64::INFINITY, 1.0)),
+        (SPARSE, SLOW, Codec::ZSTD, cores(6e8, 0.04)),
+        (SPARSE, FAST, Codec::LZ4, cores(3e9, 0.08)),
         (NOISE, SLOW, Codec::None, 1.0 / SLOW),
         (NOISE, FAST, Codec::None, 1.0 / FAST),
     ] {
@@ -155,17 +157,19 @@ fn chunks_that_differ_each_get_their_own_codec() {
 
 #[test]
 fn it_shrugs_off_one_stall_but_yields_to_busy_cores_while_they_last() {
+    // Here lz4 wins by a fifth. At `FAST` it nearly ties with none, and either choice is right.
+    const RATE: f64 = 1e9;
     let fake = Fake::new(Framing::Blosc, SMOOTH);
-    fake.run(10, FAST);
+    fake.run(10, RATE);
     fake.slowdown.set(100.0);
-    fake.run(1, FAST);
+    fake.run(1, RATE);
     fake.slowdown.set(1.0);
-    assert_eq!(fake.run(10, FAST), [Codec::LZ4; 10]);
+    assert_eq!(fake.run(10, RATE), [Codec::LZ4; 10]);
     fake.slowdown.set(5.0);
-    let stored = fake.run(200, FAST).into_iter().filter(|codec| *codec == Codec::None).count();
+    let stored = fake.run(200, RATE).into_iter().filter(|codec| *codec == Codec::None).count();
     assert!(stored > 150, "{stored}");
     fake.slowdown.set(1.0);
-    assert_eq!(fake.run(100, FAST)[70..], [Codec::LZ4; 30]);
+    assert_eq!(fake.run(100, RATE)[70..], [Codec::LZ4; 30]);
 }
 
 #[test]
