@@ -66,10 +66,11 @@ impl<'a> Case<'a> {
         Self { objects, machine, options, rules, impacts, spans: pack::moments(&lifetimes) }
     }
 
-    /// The fast memory is flat or a cache, for the whole run. This takes whichever scores higher.
+    /// The fast memory is flat or a cache, for the whole run. Only R5 prefers a cache, and then
+    /// this takes whichever scores higher.
     pub(super) fn best_layout(&self) -> Result<Layout> {
         let mut best = self.flat_layout()?;
-        if self.can_switch_to_cache() && self.rules.iter().any(|rule| rule.is_streamed()) {
+        if self.can_switch_to_cache() && self.rules.contains(&Rule::R5) {
             let mut cached = Layout { in_cache_mode: true, ..self.all_in(self.machine.ordinary()) };
             self.share_cache(&mut cached, self.machine.tiers[0].capacity)?;
             if self.score(&cached) > self.score(&best) {
