@@ -6,6 +6,11 @@ pub use imbrex_gpu as gpu;
 #[cfg(feature = "io")]
 #[doc(inline)]
 pub use imbrex_io as io;
+/// Named arrays in memory tiers: HBM, DDR, CXL or another socket's.
+#[cfg(feature = "memory")]
+pub mod memory {
+    pub use imbrex_memory::{Error, Location, Machine, Placement, Result, Tier, Tiered};
+}
 #[cfg(feature = "route")]
 #[doc(inline)]
 pub use imbrex_relay as route;
@@ -51,3 +56,7 @@ struct Output;
 #[cfg(all(doctest, feature = "route"))]
 #[doc = include_str!("../docs/routes.md")]
 struct Routes;
+
+#[cfg(all(doctest, feature = "memory"))]
+#[doc = include_str!("../docs/memory.md")]
+struct Memory;

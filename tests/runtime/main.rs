@@ -43,6 +43,7 @@ const CASES: &[&[harness::Case]] = &[
     moving::faults::CASES,
     moving::meshes::CASES,
     moving::migration::CASES,
+    moving::tiers::CASES,
     order::CASES,
     outside::CASES,
     pace::CASES,

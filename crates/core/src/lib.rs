@@ -4,6 +4,7 @@
 
 mod buf;
 mod bytes;
+pub mod file;
 mod priority;
 mod time;
 pub mod wire;

@@ -2,9 +2,10 @@
 
 use crate::balancing::Balancing;
 use crate::host::{self, Program};
+use crate::memory::Memory;
 use crate::network::{NODE_MAP, TOPOLOGY};
 use crate::registry::{KindEntry, Registry};
-use crate::settings::{BALANCE, KERNEL_CACHE, Settings, TRACE};
+use crate::settings::{self, BALANCE, KERNEL_CACHE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
 use std::any::Any;
 use std::ffi::OsString;
@@ -43,6 +44,11 @@ impl Builder {
         self
     }
 
+    fn set_path(mut self, name: &'static str, path: &Path) -> Self {
+        self.given.push((name, path.into()));
+        self
+    }
+
     /// `IMBREX_RANKS`: how many ranks to run inside this process, when no launcher started it.
     /// The default is 1.
     pub fn ranks(self, ranks: usize) -> Self {
@@ -72,9 +78,8 @@ impl Builder {
     }
 
     /// `IMBREX_TRACE`: the one file that a trace of all ranks is written to when the job ends.
-    pub fn trace(mut self, path: impl AsRef<Path>) -> Self {
-        self.given.push((TRACE, path.as_ref().into()));
-        self
+    pub fn trace(self, path: impl AsRef<Path>) -> Self {
+        self.set_path(TRACE, path.as_ref())
     }
 
     /// `IMBREX_TRACE_LIMIT`: the most records that a worker keeps. The default is 1,000,000.
@@ -162,9 +167,24 @@ impl Builder {
 
     /// `IMBREX_KERNEL_CACHE`: the folder for compiled kernels, or `"none"`. The default is in the
     /// user's cache folder.
-    pub fn kernel_cache(mut self, folder: impl AsRef<Path>) -> Self {
-        self.given.push((KERNEL_CACHE, folder.as_ref().into()));
-        self
+    pub fn kernel_cache(self, folder: impl AsRef<Path>) -> Self {
+        self.set_path(KERNEL_CACHE, folder.as_ref())
+    }
+
+    /// `IMBREX_MEMORY_MACHINE`: a file that describes the memory tiers, in place of those found.
+    pub fn memory_machine(self, file: impl AsRef<Path>) -> Self {
+        self.set_path(settings::MEMORY_MACHINE, file.as_ref())
+    }
+
+    /// `IMBREX_MEMORY_PLAN`: a plan from `imbrex place`, which puts arrays in tiers by their names.
+    pub fn memory_plan(self, file: impl AsRef<Path>) -> Self {
+        self.set_path(settings::MEMORY_PLAN, file.as_ref())
+    }
+
+    /// `IMBREX_MEMORY_PROFILE`: records how named arrays are used, and writes that to this file
+    /// when the job has finished.
+    pub fn memory_profile(self, file: impl AsRef<Path>) -> Self {
+        self.set_path(settings::MEMORY_PROFILE, file.as_ref())
     }
 
     /// Makes this a job of its own beside the other programs of `mpirun A : B`, which must all call
@@ -176,7 +196,8 @@ impl Builder {
 
     fn program(self) -> Result<Program> {
         let defaults = Settings { balancing: self.balancing, ..Settings::default() };
-        let settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
+        let mut settings = Settings::resolve(defaults, &self.given, std::env::vars_os())?;
+        settings.memory = Memory::open(&settings.memory_files)?;
         let registry = Registry::new(self.kinds, self.provided)?;
         Ok(Program { settings, registry, greeting: self.greeting })
     }

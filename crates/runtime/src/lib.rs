@@ -17,6 +17,8 @@ mod driver;
 mod error;
 mod host;
 mod letter;
+#[cfg_attr(not(feature = "memory"), path = "no_memory.rs")]
+mod memory;
 mod names;
 mod network;
 mod offload;

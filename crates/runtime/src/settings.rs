@@ -1,6 +1,7 @@
 //! The `IMBREX_*` settings.
 
 use crate::balancing::Balancing;
+use crate::memory::Memory;
 use crate::network::{NODE_MAP, TOPOLOGY, Wiring};
 use crate::offload::{Devices, Offloading, Placement};
 use crate::sim::Faults;
@@ -37,6 +38,22 @@ pub(crate) struct Settings {
     pub(crate) seed_is_from_environment: bool,
     pub(crate) faults: Faults,
     pub(crate) offloading: Offloading,
+    pub(crate) memory_files: MemoryFiles,
+    pub(crate) memory: Memory,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MemoryFiles {
+    pub(crate) machine: Option<PathBuf>,
+    pub(crate) plan: Option<PathBuf>,
+    pub(crate) profile: Option<PathBuf>,
+}
+
+impl MemoryFiles {
+    /// Whether the ranks must say at the end what arrays they had.
+    pub(crate) fn need_reports(&self) -> bool {
+        self.plan.is_some() || self.profile.is_some()
+    }
 }
 
 impl Default for Settings {
@@ -58,6 +75,8 @@ impl Default for Settings {
             seed_is_from_environment: false,
             faults: Faults::default(),
             offloading: Offloading::default(),
+            memory_files: MemoryFiles::default(),
+            memory: Memory::default(),
         }
     }
 }
@@ -68,6 +87,9 @@ type PathSetter = fn(&mut Settings, Option<PathBuf>);
 pub(crate) const BALANCE: &str = "IMBREX_BALANCE";
 pub(crate) const TRACE: &str = "IMBREX_TRACE";
 pub(crate) const KERNEL_CACHE: &str = "IMBREX_KERNEL_CACHE";
+pub(crate) const MEMORY_MACHINE: &str = "IMBREX_MEMORY_MACHINE";
+pub(crate) const MEMORY_PLAN: &str = "IMBREX_MEMORY_PLAN";
+pub(crate) const MEMORY_PROFILE: &str = "IMBREX_MEMORY_PROFILE";
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("IMBREX_RANKS", |s, text| count(text, MOST_RANKS).map(|n| s.ranks = n as u32)),
@@ -95,8 +117,13 @@ const SETTINGS: &[(&str, Setter)] = &[
 ];
 
 /// The settings whose value is a path, which need not be text, or else `none`.
-const PATHS: &[(&str, PathSetter)] =
-    &[(TRACE, |s, path| s.trace = path), (KERNEL_CACHE, |s, path| s.offloading.cache = Some(path))];
+const PATHS: &[(&str, PathSetter)] = &[
+    (TRACE, |s, path| s.trace = path),
+    (KERNEL_CACHE, |s, path| s.offloading.cache = Some(path)),
+    (MEMORY_MACHINE, |s, path| s.memory_files.machine = path),
+    (MEMORY_PLAN, |s, path| s.memory_files.plan = path),
+    (MEMORY_PROFILE, |s, path| s.memory_files.profile = path),
+];
 
 impl Settings {
     /// The most in-process ranks that each have a thread of their own.
@@ -168,6 +195,14 @@ impl Settings {
     /// Puts the job's ranks on the topology, if there is one.
     pub(crate) fn place(&mut self, ranks: u32) -> Result<()> {
         self.wiring.place(ranks, self.link.as_ref())
+    }
+
+    /// Ends a job that was all in this process.
+    pub(crate) fn conclude_alone(&self) -> Result<()> {
+        if !self.memory_files.need_reports() {
+            return Ok(());
+        }
+        self.memory.conclude(&self.memory_files, std::iter::once(self.memory.report(0)))
     }
 
     /// Whether every link of a topology is modelled.

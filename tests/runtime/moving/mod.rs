@@ -10,6 +10,7 @@ pub(crate) mod meshes;
 pub(crate) mod migration;
 mod mistakes;
 mod nomad;
+pub(crate) mod tiers;
 
 use crate::harness::{Host, Setup};
 use imbrex::{Builder, Result, Runtime};

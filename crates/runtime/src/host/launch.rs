@@ -6,6 +6,7 @@ use super::program::{Premises, Program};
 use super::signal::Flag;
 use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
+use crate::memory::Memory;
 use crate::roster::Roster;
 use crate::worker::Charter;
 use crate::{Error, Grounds, Result, Runtime};
@@ -45,6 +46,7 @@ pub(crate) fn launch<T>(
     }
     settings.place(settings.ranks)?;
     let (ranks, layouts) = (settings.ranks, settings.plan_in_process(&Machine::detect())?);
+    Memory::check_output(&settings.memory_files)?;
     let trace = TraceFile::open(&settings)?;
     let poller = if settings.comm_threads > 0 { Poller::Threads } else { Poller::Workers };
     let origin = Instant::now();
@@ -74,7 +76,7 @@ pub(crate) fn launch<T>(
     let tracks = job.take_tracks().into_iter();
     let written =
         trace.map_or(Ok(()), |file| file.write(&charter, &settings, "in-process", tracks));
-    value.and_then(|value| written.map(|()| value))
+    value.and_then(|value| written.and(settings.conclude_alone()).map(|()| value))
 }
 
 /// For a process that is alone, and says `why`: if a launcher started others, each would run the

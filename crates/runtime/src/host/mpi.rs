@@ -7,9 +7,10 @@ use super::job::Job;
 use super::program::{Premises, Program};
 use super::threads::{Drivers, run};
 use super::trace_file::TraceFile;
+use crate::memory::Memory;
 use crate::network::{NODE_MAP, TOPOLOGY};
 use crate::roster::Roster;
-use crate::settings::Settings;
+use crate::settings::{MEMORY_PLAN, MEMORY_PROFILE, Settings};
 use crate::worker::Charter;
 use crate::{Error, Grounds, Result, Runtime};
 use imbrex_core::wire::Parcel;
@@ -78,6 +79,7 @@ pub(crate) fn launch_on<T>(
     let mask: Vec<u8> =
         machine.allowed().iter().flat_map(|&cpu| (cpu as u32).to_le_bytes()).collect();
     let (me, masks) = whole.gather_node(&mask);
+    settings.memory.share_among(masks.len());
     let cpus = |mask: &Vec<u8>| {
         mask.as_chunks().0.iter().map(|&cpu| u32::from_le_bytes(cpu) as usize).collect()
     };
@@ -93,8 +95,9 @@ pub(crate) fn launch_on<T>(
     };
 
     let abroad = coupling.map(|coupling| coupling.abroad(whole, workers)).unwrap_or_default();
-    let trace =
-        agree(whole, coupling, if rank == 0 { TraceFile::open(&settings) } else { Ok(None) })?;
+    let outputs =
+        || Memory::check_output(&settings.memory_files).and_then(|()| TraceFile::open(&settings));
+    let trace = agree(whole, coupling, if rank == 0 { outputs() } else { Ok(None) })?;
     let origin = Instant::now();
     let (premises, clock) = (Premises::new(layout, &settings, origin), super::clock(origin));
     let (bells, linked) = (premises.bells().collect(), whole.ranks() > 1);
@@ -114,6 +117,7 @@ pub(crate) fn launch_on<T>(
     let linger = || coupling.iter().for_each(|_| linger(whole, &hubs[0]));
     let value = run(&hubs, &charter, Drivers::One, driver, linger);
     drop(hubs);
+    let value = value.and_then(|value| conclude(world, &settings).map(|()| value));
     let Some(before) = before else { return value };
 
     let (after, mut tracks) = (read_clock(world, &clock), job.take_tracks());
@@ -127,6 +131,22 @@ pub(crate) fn launch_on<T>(
     let tracks = tracks.into_iter().chain(senders.filter_map(|rank| receive_track(world, rank)));
     let written = file.write(&charter, &settings, "mpi", tracks);
     value.and_then(|value| written.map(|()| value))
+}
+
+/// Has rank 0 write the memory profile, and check the plan against every rank's arrays.
+fn conclude(world: &World, settings: &Settings) -> Result<()> {
+    if !settings.memory_files.need_reports() {
+        return Ok(());
+    }
+    let (_, neighbours) = world.gather_node(&world.rank().to_le_bytes());
+    let first = neighbours[0].first_chunk().copied().map_or(0, u32::from_le_bytes);
+    let own = settings.memory.report(first);
+    if world.rank() > 0 {
+        world.send(0, &own);
+        return Ok(());
+    }
+    let others = (1..world.ranks()).map(|rank| world.recv(rank));
+    settings.memory.conclude(&settings.memory_files, [own].into_iter().chain(others))
 }
 
 /// The topology only informs planning, since no process sees all the traffic on a link.
@@ -153,6 +173,8 @@ fn check_settings(world: &World, settings: &Settings) -> Result<()> {
         (NODE_MAP, nodes),
         ("IMBREX_COMM_THREADS", Some(settings.comm_threads.to_string())),
         ("IMBREX_TRACE", settings.trace.as_ref().map(|_| String::new())),
+        (MEMORY_PLAN, settings.memory_files.plan.as_ref().map(|_| String::new())),
+        (MEMORY_PROFILE, settings.memory_files.profile.as_ref().map(|_| String::new())),
     ];
     let differs = |value: &dyn Fn() -> u64| {
         let (lowest, highest) = world.min_max(value());

@@ -110,6 +110,8 @@ fn work<T>(
         position as usize,
         || _ = panics::set_quiet(true),
         |team| {
+            let ends = hub.clone();
+            let _memory = charter.memory.enter(&team, move |error| ends.fail(position, error));
             let pump = Pump::new(hub.clone(), position, charter.clone(), team);
             let value = panics::catch(|| match driver {
                 Some(driver) => drive(&pump, hub, driver).map(Some),

@@ -58,6 +58,8 @@ pub(super) fn run<T>(
 ) -> (Option<T>, Vec<Track>) {
     let was_quiet = panics::set_quiet(true);
     let outcome = alone(|team| {
+        let agenda = world.agenda.clone();
+        let _memory = world.charter.memory.enter(&team, move |error| agenda.fail(error));
         let island = Island::new(world, ranks, links, &team);
         let value =
             panics::catch(|| island.drive(driver)).map_err(|error| world.agenda.fail(&error));

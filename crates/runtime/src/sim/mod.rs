@@ -65,6 +65,7 @@ pub(crate) fn launch<T>(
     check_size(ranks, workers, spmd)?;
     settings.place(ranks)?;
     let faults = settings.faults.inject(seed, ranks)?;
+    crate::memory::Memory::check_output(&settings.memory_files)?;
     let trace = TraceFile::open(&settings)?;
     declare(seed, &mut settings, &faults);
 
@@ -109,7 +110,8 @@ pub(crate) fn launch<T>(
 
     let written =
         trace.map(|file| file.write(&world.charter, &settings, "simulated", tracks.into_iter()));
-    world.agenda.failure().map_or(written.unwrap_or(Ok(())).map(|()| value), Err)
+    world.agenda.failure().map_or(written.unwrap_or(Ok(())), Err)?;
+    settings.conclude_alone().map(|()| value)
 }
 
 fn check_size(ranks: u32, workers: u32, spmd: bool) -> Result<()> {

@@ -119,6 +119,7 @@ pub(crate) struct Charter {
     /// Whether every message goes through the ports, which may then reorder them.
     pub(crate) shuffled: bool,
     pub(crate) offloading: crate::Offloading,
+    pub(crate) memory: crate::memory::Memory,
     pub(crate) grounds: Option<crate::Grounds>,
     /// See `Site::process_local`.
     pub(crate) locals: std::sync::Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -146,6 +147,7 @@ impl Charter {
             simulated: settings.seed.is_some(),
             shuffled: false,
             offloading: settings.offloading.clone(),
+            memory: settings.memory.clone(),
             grounds: None,
             locals: Default::default(),
             #[cfg(feature = "tokio")]
