@@ -1,6 +1,7 @@
 //! `imbrex doctor`: what this machine has, the layout that a run would get, and what is wrong.
 
 mod cuda;
+mod tiers;
 mod tools;
 
 use crate::console::{self, Failure};
@@ -10,6 +11,7 @@ use imbrex_team::{Layout, Machine};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
+use tiers::Tiers;
 use tools::Mpi;
 
 /// The most ranks whose cores the text lists.
@@ -20,13 +22,15 @@ pub(crate) struct Flags {
     /// Plan for this many ranks on these cores [default: IMBREX_RANKS, or 1]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1024))]
     ranks: Option<u32>,
+    #[command(flatten)]
+    tiers: tiers::Flags,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(flags: &Flags) -> Result<(), Failure> {
-    let diagnosis = Diagnosis::make(flags.ranks).map_err(Failure::Input)?;
+    let diagnosis = Diagnosis::make(flags)?;
     let text = match flags.json {
         true => serde_json::to_string(&diagnosis).map_err(|e| Failure::Running(e.to_string()))?,
         false => diagnosis.to_string(),
@@ -45,6 +49,8 @@ struct Diagnosis {
     quota: Option<f64>,
     can_pin: bool,
     numa_nodes: BTreeMap<usize, String>,
+    #[serde(flatten)]
+    tiers: Tiers,
     mpi: Option<Mpi>,
     gpus: Vec<String>,
     /// Absent in a build without the `cuda` feature.
@@ -64,10 +70,12 @@ struct Rank {
 }
 
 impl Diagnosis {
-    /// `ranks` share this process's CPUs. A bad `IMBREX_*` setting is the error that a run would give.
-    fn make(ranks: Option<u32>) -> Result<Self, String> {
+    /// The ranks share this process's CPUs. A bad `IMBREX_*` setting is the error that a run would give.
+    fn make(flags: &Flags) -> Result<Self, Failure> {
         let machine = Machine::detect();
-        let survey = Survey::of(&machine, ranks).map_err(|error| error.to_string())?;
+        let survey =
+            Survey::of(&machine, flags.ranks).map_err(|error| Failure::Input(error.to_string()))?;
+        let tiers = Tiers::find(&flags.tiers)?;
         let allowed = machine.allowed();
         let usable = machine.online().iter().filter(|cpu| allowed.contains(&cpu.id));
         let mut nodes = BTreeMap::<_, Vec<_>>::new();
@@ -95,6 +103,7 @@ impl Diagnosis {
             quota: machine.quota(),
             can_pin: machine.can_pin(),
             numa_nodes: nodes.into_iter().map(|(node, cpus)| (node, list(&cpus))).collect(),
+            tiers,
             mpi,
             gpus: tools::gpus(),
             cuda,
@@ -161,6 +170,7 @@ impl fmt::Display for Diagnosis {
             )?;
         }
         writeln!(f, "NUMA      {nodes}")?;
+        write!(f, "{}", self.tiers)?;
         match &self.mpi {
             Some(mpi) => writeln!(f, "MPI       {mpi}")?,
             None => writeln!(f, "MPI       none on the path; IMBREX_RANKS runs ranks without it")?,

@@ -3,7 +3,9 @@
 mod analysis;
 mod console;
 mod doctor;
+mod memory;
 mod page;
+mod place;
 mod predict;
 mod read;
 mod reduce;
@@ -28,8 +30,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Shows the cores, MPI and GPUs, the layout that a run would get, and what is wrong with it
+    /// Shows the cores, memory tiers, MPI and GPUs, a run's layout, and what is wrong with it
     Doctor(doctor::Flags),
+    /// Advises a memory tier for each array of a profiled run, and writes a plan for the next
+    Place(place::Flags),
     /// Predicts a traced run's time under another link, policy or topology
     Predict(predict::Flags),
     /// Measures each codec on your data, and says which would shorten its output
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         None => console::print(&Cli::command().render_help().to_string()),
         Some(Command::Doctor(flags)) => doctor::run(&flags),
+        Some(Command::Place(flags)) => place::run(&flags),
         Some(Command::Predict(flags)) => predict::run(&flags),
         Some(Command::Reduce(flags)) => reduce::run(&flags),
         Some(Command::Report(flags)) => report::run(&flags),
