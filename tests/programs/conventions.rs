@@ -11,6 +11,7 @@ const PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("particles", "--particles 9 --steps 2 --exchange neighbours", &["count", "seconds"]),
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
     ("race", "--fixed", &["count"]),
+    ("tiers", "--blocks 1 --cells 1 --entries 1 --steps 1 --prefer fast", &["seconds"]),
     #[cfg(feature = "gpu")]
     ("md", "--cells 2 --particles 3 --steps 2", &["seconds"]),
     #[cfg(feature = "gpu")]
@@ -103,6 +104,8 @@ fn bad_flags_are_refused() {
         ("pingpong --rounds 0", "--rounds"),
         ("pingpong --bytes -1", "--bytes"),
         ("sssp --source first", "--source"),
+        ("tiers --cells 0", "--cells"),
+        ("tiers --prefer fsat", "did you mean `fast`"),
     ] {
         run(line).refuses(cause);
     }

@@ -16,3 +16,4 @@ mod output;
 mod particles;
 mod run;
 mod sssp;
+mod tiers;

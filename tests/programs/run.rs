@@ -72,7 +72,6 @@ impl Run {
     }
 
     /// Sets one variable, with `IMBREX_` before its name, to a value that may hold spaces.
-    #[cfg(feature = "gpu")]
     pub(crate) fn setting(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(format!("IMBREX_{name}"), value);
         self
