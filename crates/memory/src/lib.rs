@@ -10,9 +10,9 @@ mod json;
 mod machine;
 mod pages;
 mod placement;
-mod watch;
 mod plan;
 mod profile;
+mod watch;
 
 pub use arena::{Arena, Location, Report, Scope};
 pub use array::Tiered;
@@ -21,4 +21,3 @@ pub use machine::{Machine, Tier};
 pub use placement::Placement;
 pub use plan::Plan;
 pub use profile::{Object, Pattern, Profile, Shares};
-

@@ -30,7 +30,7 @@ pub(crate) struct Pages {
 
 // SAFETY: it owns its bytes, as a `Box<[u8]>` does.
 unsafe impl Send for Pages {}
-// SAFETY: as above. Binding moves pages, but changes neither their addresses nor their contents.
+// SAFETY: as above. Binding changes neither their addresses nor their contents.
 unsafe impl Sync for Pages {}
 
 impl Pages {
@@ -49,23 +49,32 @@ impl Pages {
         Layout::from_size_align(len.max(1), ALIGN).ok()
     }
 
-    /// Sets where pages go, and moves those that have been touched.
+    /// Sets where pages go when they are first touched.
     pub(crate) fn bind(&self, policy: Policy) -> io::Result<()> {
         self.bind_part(0..self.len, policy)
     }
 
     /// The same for the pages that start within `part`.
     pub(crate) fn bind_part(&self, part: Range<usize>, policy: Policy) -> io::Result<()> {
-        let [from, to] = [part.start, part.end].map(|at| at.next_multiple_of(page_size()));
-        if self.len < LEAST_PLACED || from >= to.min(self.len) {
-            return Ok(());
+        match self.pages_of(part) {
+            pages if pages.is_empty() || self.len < LEAST_PLACED => Ok(()),
+            pages => system::bind(pages, policy),
         }
-        system::bind(&self[from..to.min(self.len)], policy)
     }
 
-    /// The bytes on each node, from the kernel. Untouched pages are on none.
+    /// The bytes on each node, from the kernel. Every page must have been touched.
     pub(crate) fn nodes(&self) -> io::Result<BTreeMap<u32, u64>> {
-        system::nodes(self)
+        self.nodes_of(0..self.len)
+    }
+
+    /// The same for the pages that start within `part`.
+    pub(crate) fn nodes_of(&self, part: Range<usize>) -> io::Result<BTreeMap<u32, u64>> {
+        system::nodes(self.pages_of(part))
+    }
+
+    fn pages_of(&self, part: Range<usize>) -> &[u8] {
+        let edge = |at: usize| at.next_multiple_of(page_size()).min(self.len);
+        &self[edge(part.start)..edge(part.end)]
     }
 
     /// The bytes as `T`s, without the checks of a cast.
@@ -113,14 +122,14 @@ impl Drop for Pages {
 
 pub(crate) use system::{current_cpu, page_size};
 
-/// Has the kernel refuse `mbind` to this thread from now on, as a container's default rules do.
+/// Has the kernel refuse a call to this thread from now on, as a container's default rules do.
 #[cfg(all(test, target_os = "linux", not(miri)))]
-pub(crate) fn forbid_binding_on_this_thread() -> io::Result<()> {
+pub(crate) fn forbid_on_this_thread(call: libc::c_long) -> io::Result<()> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_ulong, sock_filter};
     let rule = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let mut rules = [
         rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        rule(BPF_JMP | BPF_JEQ, libc::SYS_mbind as u32, 1),
+        rule(BPF_JMP | BPF_JEQ, call as u32, 1),
         rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
         rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
     ];
@@ -140,7 +149,8 @@ mod system {
     use libc::{c_int, c_ulong};
 
     const PREFERRED_MANY: c_int = 5;
-    const MOVE: c_ulong = 1 << 1;
+    /// Asks for the node of an address.
+    const NODE_OF_ADDRESS: c_ulong = 0b11;
     /// The most nodes that Linux can be built for.
     const MOST_NODES: usize = 1024;
 
@@ -195,7 +205,7 @@ mod system {
         let (start, len, mode, bits) =
             (bytes.as_ptr(), bytes.len(), mode as c_ulong, MOST_NODES + 1);
         // SAFETY: the mask holds all the bits that are read. The call changes no byte of ours.
-        checked(unsafe { libc::syscall(libc::SYS_mbind, start, len, mode, &mask, bits, MOVE) })
+        checked(unsafe { libc::syscall(libc::SYS_mbind, start, len, mode, &mask, bits, 0usize) })
     }
 
     pub(super) fn nodes(bytes: &[u8]) -> io::Result<BTreeMap<u32, u64>> {
@@ -205,9 +215,13 @@ mod system {
             let mut nodes = vec![-1 as c_int; pages.len()];
             let (count, from, to) = (pages.len(), pages.as_ptr(), nodes.as_mut_ptr());
             // SAFETY: both lists have `count` entries. With no targets, the call only looks.
-            checked(unsafe {
+            let status = unsafe {
                 libc::syscall(libc::SYS_move_pages, 0usize, count, from, 0usize, to, 0usize)
-            })?;
+            };
+            // Some containers allow only the call that asks about one page.
+            if status < 0 {
+                pages.iter().zip(&mut nodes).try_for_each(|(&page, node)| node_of(page, node))?;
+            }
             for (bytes, node) in batch.chunks(page).zip(nodes) {
                 if let Ok(node) = u32::try_from(node) {
                     *found.entry(node).or_default() += bytes.len() as u64;
@@ -215,6 +229,14 @@ mod system {
             }
         }
         Ok(found)
+    }
+
+    fn node_of(page: *const u8, node: &mut c_int) -> io::Result<()> {
+        let node = std::ptr::from_mut(node);
+        // SAFETY: with no mask, the call writes only the one number.
+        checked(unsafe {
+            libc::syscall(libc::SYS_get_mempolicy, node, 0usize, 0usize, page, NODE_OF_ADDRESS)
+        })
     }
 
     fn checked(status: libc::c_long) -> io::Result<()> {

@@ -53,7 +53,8 @@ fn an_array_moves_and_restarts_with_its_actor(job: &Setup) -> Result<()> {
     let builder = |job: &Setup| {
         job.builder().balance("rotate").memory_machine(fixture("machine-v1.json")).register(owner())
     };
-    let after = |steps: u64| Vec::from_iter((0..5u64).map(|key| (Some(key + steps), "hbm".to_string())));
+    let after =
+        |steps: u64| Vec::from_iter((0..5u64).map(|key| (Some(key + steps), "hbm".to_string())));
     drive(job, builder(job), |rt| {
         let owners = rt.spawn::<Owner>("owners", Shape::line(5), Placement::prefer("fast"))?;
         (0..2).try_for_each(|_| rt.run().map(drop))?;

@@ -180,6 +180,6 @@ pub fn advise(profile: &Profile, machine: &Machine, options: &Options) -> Result
             Method::Improved => "improved",
             Method::Exact => "exact",
         },
-        notes: reason::notes(&case, &layout, modelled_speedup.is_some()),
+        notes: reason::notes(&case, &layout, modelled_speedup),
     })
 }

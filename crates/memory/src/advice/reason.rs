@@ -125,7 +125,8 @@ fn outcome(case: &Case, layout: &Layout, index: usize) -> String {
 }
 
 /// What concerns the whole plan.
-pub(super) fn notes(case: &Case, layout: &Layout, is_modelled: bool) -> Vec<String> {
+pub(super) fn notes(case: &Case, layout: &Layout, speedup: Option<f64>) -> Vec<String> {
+    let is_modelled = speedup.is_some();
     let tiers = &case.machine.tiers;
     let (fast, other) = (&tiers[0].name, &tiers[rules::other_tier(case.machine)].name);
     let mut notes = Vec::new();
@@ -155,6 +156,13 @@ pub(super) fn notes(case: &Case, layout: &Layout, is_modelled: bool) -> Vec<Stri
              {other} can bypass it, and `cache` marks those that it should help.",
             size(case.standing_cache())
         ));
+    }
+    if speedup.is_some_and(|speedup| speedup < 1.0) {
+        notes.push(
+            "By the model this plan is slower than none. Too few threads use the fast tier to \
+             draw on its bandwidth; take the profile with those of a real run."
+                .into(),
+        );
     }
     let last = tiers.len() - 1;
     let needed = case.peak(layout, |seat| seat.tier == last);

@@ -1,9 +1,10 @@
 //! One array's pages, and its account with the tiers.
 
+use super::Arena;
 use super::ledger::Stretch;
-use super::{Arena, Books};
 use crate::pages::{self, LEAST_PLACED, Pages, Policy};
 use crate::{Error, Placement, Result};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Which tiers hold an array.
@@ -12,7 +13,8 @@ use std::sync::Arc;
 pub struct Location {
     /// The name of each tier that it is counted against, with its bytes there, fastest first.
     pub tiers: Vec<(String, u64)>,
-    /// The bytes that are not where they were wanted, because there was no room.
+    /// The bytes that are not where they were wanted, because there was no room. Those that the
+    /// kernel turned away are still counted in `tiers`.
     pub spilled: u64,
     /// Whether the kernel took the placement. It has not if binding is forbidden, if a tier is only
     /// described by a machine file, or if the array is under 4 KiB or may be anywhere.
@@ -27,6 +29,12 @@ pub(crate) struct Lodging {
     is_bound: bool,
     /// The bytes that the kernel put elsewhere than it was asked to.
     strayed: u64,
+}
+
+struct Part {
+    bytes: Range<usize>,
+    nodes: Vec<u32>,
+    is_spill: bool,
 }
 
 impl Lodging {
@@ -44,29 +52,31 @@ impl Lodging {
         let mut pages = Pages::new(bytes).map_err(|cause| {
             lodging.error(format!("cannot allocate {bytes} bytes: {cause}; make it smaller"))
         })?;
-        if lodging.placement != Placement::Anywhere {
-            lodging.bind(&pages)?;
-        }
+        let parts = lodging.parts();
+        lodging.bind(&pages, &parts)?;
         fill(&mut pages);
-        lodging.verify(&pages).map(|()| (lodging, pages))
+        lodging.verify(&pages, &parts).map(|()| (lodging, pages))
     }
 
-    /// Moves the pages. On an error they are where they were.
-    pub(crate) fn change(&mut self, pages: &Pages, placement: Placement) -> Result<()> {
-        let before = (std::mem::replace(&mut self.placement, placement), self.stretches.clone());
-        let moved = self.book(pages.len() as u64).and_then(|()| self.bind(pages));
-        moved.and_then(|()| self.verify(pages)).inspect_err(|_| {
-            let mut books = self.arena.books();
-            books.ledger.refund(&self.stretches);
-            books.ledger.charge(&before.1);
-            drop(books);
-            let was_bound = std::mem::replace(&mut self.stretches, before.1) != self.stretches;
-            self.placement = before.0;
-            if was_bound {
-                // The first error is the one to report.
-                _ = self.bind(pages).and_then(|()| self.verify(pages));
-            }
-        })
+    /// The same for new pages, which may take this one's room. On an error nothing has changed.
+    ///
+    /// The kernel's own way to move pages leaves alone those that are on any of the nodes asked
+    /// for, and so cannot interleave them.
+    pub(crate) fn change(
+        &mut self,
+        placement: Placement,
+        bytes: usize,
+        fill: impl FnOnce(&mut Pages),
+    ) -> Result<Pages> {
+        let own = std::mem::take(&mut self.stretches);
+        self.arena.books().ledger.refund(&own);
+        let (lodging, pages) = Self::new(self.arena.clone(), &self.name, placement, bytes, fill)
+            .inspect_err(|_| {
+                self.arena.books().ledger.charge(&own);
+                self.stretches = own;
+            })?;
+        *self = lodging;
+        Ok(pages)
     }
 
     pub(crate) fn placement(&self) -> &Placement {
@@ -81,65 +91,69 @@ impl Lodging {
         matches!(self.placement, Placement::Strict(_))
     }
 
-    /// Trades the present stretches for those of the placement.
     fn book(&mut self, bytes: u64) -> Result<()> {
         let machine = self.arena.machine();
-        let wanted = self.arena.tiers_of(&self.placement).map_err(|why| self.error(why))?;
-        let all = machine.tiers.iter().fold(0u64, |all, tier| all.saturating_add(tier.capacity));
+        let mut wanted = self.arena.tiers_of(&self.placement).map_err(|why| self.error(why))?;
+        if let Placement::Interleave(_) = self.placement {
+            // The kernel deals pages to nodes, and not to tiers.
+            let each = |at| vec![at; machine.usable_nodes(at, pages::current_cpu()).len().max(1)];
+            wanted = wanted.into_iter().flat_map(each).collect();
+        }
+        let ledger = &mut self.arena.books().ledger;
+        let (all, room) = (ledger.whole(), ledger.room(wanted[0]));
         if bytes > all {
             let why = format!("{bytes} bytes is more than all tiers hold, {all}; use more nodes");
             return Err(self.error(why));
         }
-        let mut books = self.arena.books();
-        let Books { ledger, .. } = &mut *books;
-        ledger.refund(&self.stretches);
-        let room = ledger.room(wanted[0]);
-        let fits = !self.is_strict() || bytes <= room;
-        if self.placement == Placement::Anywhere {
-            self.stretches = vec![Stretch { bytes, tiers: wanted.clone(), is_spill: false }];
-        } else if fits {
-            self.stretches = ledger.divide(bytes, &wanted);
+        if self.is_strict() && bytes > room {
+            return Err(self.error(format!(
+                "it needs {bytes} bytes in `{}`, where this process has {room} left; free some, or \
+                 only prefer that tier",
+                machine.tiers[wanted[0]].name
+            )));
         }
-        ledger.charge(&self.stretches);
-        if fits {
-            return Ok(());
-        }
-        Err(self.error(format!(
-            "it needs {bytes} bytes in `{}`, where this process has {room} left; free some, or \
-             only prefer that tier",
-            machine.tiers[wanted[0]].name
-        )))
-    }
-
-    /// The nodes to ask for. A tier that is only described lies in ordinary memory.
-    fn nodes(&self, stretch: &Stretch) -> Vec<u32> {
-        let machine = self.arena.machine();
-        let is_spread = matches!(self.placement, Placement::Interleave(_)) && !stretch.is_spill;
-        let cpu = pages::current_cpu().filter(|_| !is_spread);
-        let real = |&tier: &usize| match machine.tiers[tier].nodes[..] {
-            [] => machine.ordinary(),
-            _ => tier,
+        self.stretches = match self.placement {
+            Placement::Anywhere => vec![Stretch { bytes, tiers: wanted, is_spill: false }],
+            _ => ledger.divide(bytes, &wanted),
         };
-        stretch.tiers.iter().map(real).flat_map(|tier| machine.nearest_nodes(tier, cpu)).collect()
+        ledger.charge(&self.stretches);
+        Ok(())
     }
 
-    fn bind(&mut self, pages: &Pages) -> Result<()> {
+    /// The stretches that the kernel is asked to place.
+    fn parts(&self) -> Vec<Part> {
+        let (machine, cpu, mut at) = (self.arena.machine(), pages::current_cpu(), 0);
+        let part = |stretch: &Stretch| {
+            let bytes = at..at + stretch.bytes as usize;
+            at = bytes.end;
+            let mut tiers = stretch.tiers.clone();
+            tiers.dedup();
+            let nodes = tiers.into_iter().flat_map(|tier| machine.usable_nodes(tier, cpu));
+            Part { bytes, nodes: nodes.collect(), is_spill: stretch.is_spill }
+        };
+        let is_real = |part: &Part| !part.nodes.is_empty() && self.placement != Placement::Anywhere;
+        self.stretches.iter().map(part).filter(is_real).collect()
+    }
+
+    fn bind(&mut self, pages: &Pages, parts: &[Part]) -> Result<()> {
+        let bind = |Part { bytes, nodes, is_spill }: &Part| match self.placement {
+            Placement::Interleave(_) if !is_spill => {
+                pages.bind_part(bytes.clone(), Policy::Interleave(nodes))
+            }
+            _ => pages.bind_part(bytes.clone(), Policy::Prefer(nodes)),
+        };
+        if let Err(cause) = parts.iter().try_for_each(bind) {
+            return self.go_unbound(&cause);
+        }
         let tiers = &self.arena.machine().tiers;
         let mut used = self.stretches.iter().flat_map(|stretch| &stretch.tiers);
-        self.is_bound = pages.len() >= LEAST_PLACED && used.all(|&at| !tiers[at].nodes.is_empty());
-        let mut at = 0;
-        let bound = self.stretches.iter().try_for_each(|stretch| {
-            let (part, nodes) = (at..at + stretch.bytes as usize, self.nodes(stretch));
-            at = part.end;
-            match &self.placement {
-                _ if nodes.is_empty() => Ok(()),
-                Placement::Interleave(_) if !stretch.is_spill => {
-                    pages.bind_part(part, Policy::Interleave(&nodes))
-                }
-                _ => pages.bind_part(part, Policy::Prefer(&nodes)),
-            }
-        });
-        let Err(cause) = bound else { return Ok(()) };
+        self.is_bound = pages.len() >= LEAST_PLACED
+            && !parts.is_empty()
+            && used.all(|&at| !tiers[at].nodes.is_empty());
+        Ok(())
+    }
+
+    fn go_unbound(&mut self, cause: &std::io::Error) -> Result<()> {
         self.is_bound = false;
         let fix = "in a container, allow it with `--cap-add SYS_NICE`";
         if self.is_strict() {
@@ -153,18 +167,23 @@ impl Lodging {
         Ok(())
     }
 
-    /// Other programs fill tiers too, so the kernel has the last word.
-    fn verify(&mut self, pages: &Pages) -> Result<()> {
-        let tiers = &self.arena.machine().tiers;
-        let used = || self.stretches.iter().flat_map(|stretch| &stretch.tiers);
-        let strays = |(node, _): &(u32, u64)| !used().any(|&at| tiers[at].nodes.contains(node));
-        let found = self.is_bound.then(|| pages.nodes().ok()).flatten();
-        self.strayed = found.into_iter().flatten().filter(strays).map(|(_, bytes)| bytes).sum();
+    /// Other processes fill tiers too, so the kernel has the last word.
+    fn verify(&mut self, pages: &Pages, parts: &[Part]) -> Result<()> {
+        let parts = if self.is_bound { parts } else { &[] };
+        for Part { bytes, nodes, .. } in parts.iter().filter(|part| !part.is_spill) {
+            match pages.nodes_of(bytes.clone()) {
+                Ok(mut found) => {
+                    found.retain(|node, _| !nodes.contains(node));
+                    self.strayed += found.values().sum::<u64>();
+                }
+                Err(cause) => self.go_unbound(&cause)?,
+            }
+        }
         let spilled = self.spilled();
-        if spilled == 0 || self.placement == Placement::Anywhere {
+        if spilled == 0 {
             return Ok(());
         }
-        let wanted = self.arena.tiers_of(&self.placement)?;
+        let (tiers, wanted) = (&self.arena.machine().tiers, self.arena.tiers_of(&self.placement)?);
         let wanted = Vec::from_iter(wanted.iter().map(|&at| &*tiers[at].name)).join("` or `");
         let news = format!("`{wanted}` is full, so {spilled} of its {} bytes", pages.len());
         if self.is_strict() {
@@ -173,7 +192,7 @@ impl Lodging {
             );
         }
         self.arena.say_once(&format!("spill {}", self.name), || {
-            self.error(format!("{news} spilled to other memory")).to_string()
+            self.error(format!("{news} spilled; others of that name may too")).to_string()
         });
         Ok(())
     }

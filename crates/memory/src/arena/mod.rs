@@ -32,7 +32,10 @@ pub struct Arena {
     /// Both are made on first use, so that a job without arrays pays nothing.
     machine: OnceLock<Machine>,
     books: OnceLock<Mutex<Books>>,
+    /// How many share each tier. Those of the real machine are not divided, since the kernel
+    /// knows when they are full.
     processes: AtomicU64,
+    is_described: bool,
     plan: Plan,
     /// When the job began, if it is profiled.
     profiled_from: Option<Instant>,
@@ -52,8 +55,10 @@ pub(crate) struct Seat {
     pub(crate) arena: Arc<Arena>,
     pub(crate) team: Option<Team>,
     /// Ends the job, for errors whose text serde would drop.
-    pub(crate) fail: Option<Rc<dyn Fn(&Error)>>,
+    pub(crate) fail: Option<Fail>,
 }
+
+type Fail = Rc<dyn Fn(&Error)>;
 
 thread_local! {
     static SEAT: RefCell<Option<Seat>> = const { RefCell::new(None) };
@@ -88,6 +93,7 @@ impl Arena {
         warn: impl Fn(&str) + Send + Sync + 'static,
     ) -> Self {
         Self {
+            is_described: machine.is_some(),
             machine: machine.map_or_else(OnceLock::new, OnceLock::from),
             books: OnceLock::new(),
             processes: AtomicU64::new(1),
@@ -119,7 +125,9 @@ impl Arena {
 
     /// Says, before any array is made, how many processes share the machine.
     pub fn share_among(&self, processes: usize) {
-        self.processes.store(processes.max(1) as u64, Ordering::Relaxed);
+        if self.is_described {
+            self.processes.store(processes.max(1) as u64, Ordering::Relaxed);
+        }
     }
 
     /// Makes this thread a worker of the job. `team` is the first to touch its arrays.

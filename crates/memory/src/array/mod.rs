@@ -101,9 +101,8 @@ impl<T: Pod + Send + Sync> Tiered<T> {
         let planned = arena.planned(name).filter(|_| !wish.is_moved);
         let placement = planned.unwrap_or(&wish.placement).clone();
         let (watch, bytes) = (arena.admit(name), len.saturating_mul(size_of::<T>()));
-        let (lodging, pages) = Lodging::new(arena, name, placement, bytes, |pages| match team {
-            Some(team) if bytes > page_size() => team.for_rows(pages.items_mut(), 1, fill),
-            _ => fill(0, pages.items_mut()),
+        let (lodging, pages) = Lodging::new(arena, name, placement, bytes, |pages| {
+            touch(team.as_ref(), pages, fill);
         })?;
         if let Some(watch) = &watch {
             watch.begin(bytes, size_of::<T>());
@@ -148,13 +147,17 @@ impl<T> Tiered<T> {
         self.pages.nodes().map_err(|cause| Error::new(unknown(cause)))
     }
 
-    /// Moves its pages, whatever a plan says. Its address and its values stay as they are.
+    /// Moves it, whatever a plan says. For a moment it takes room in both places.
     ///
     /// # Errors
     /// If a tier is unknown, or a strict placement cannot be met. It then stays where it was.
     pub fn move_to(&mut self, placement: Placement) -> Result<()> {
         let About { lodging, wish } = &mut *self.about;
-        lodging.change(&self.pages, placement.clone())?;
+        let old = &*self.pages;
+        self.pages = lodging.change(placement.clone(), old.len(), |pages| {
+            let copy = |first, part: &mut [u8]| part.copy_from_slice(&old[first..][..part.len()]);
+            touch(Seat::current().team.as_ref(), pages, copy);
+        })?;
         (wish.placement, wish.is_moved) = (placement, true);
         Ok(())
     }
@@ -173,6 +176,18 @@ impl<T> Tiered<T> {
         );
         self.about.wish.intensity = Some(operations_per_byte);
         self.watch.iter().for_each(|watch| watch.declare(operations_per_byte));
+    }
+}
+
+/// Has each member of the team fill the part that its loops will take.
+fn touch<T: Pod + Send>(
+    team: Option<&Team>,
+    pages: &mut Pages,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) {
+    match team {
+        Some(team) if pages.len() > page_size() => team.for_rows(pages.items_mut(), 1, fill),
+        _ => fill(0, pages.items_mut()),
     }
 }
 

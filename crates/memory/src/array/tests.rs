@@ -171,19 +171,25 @@ fn the_kernel_has_the_pages_where_they_were_bound() {
     }
     u.move_to(Placement::interleave(["ordinary"])).unwrap();
     assert!(policy_of(&u).starts_with("interleave"), "{}", policy_of(&u));
+    u.move_to(Placement::Anywhere).unwrap();
+    assert!(policy_of(&u) == "default" && !u.location().is_bound);
 }
 
 #[cfg(all(target_os = "linux", not(miri)))]
 #[test]
 fn where_binding_is_forbidden_only_a_strict_placement_fails() {
     let contained = || {
-        if crate::pages::forbid_binding_on_this_thread().is_err() {
+        if crate::pages::forbid_on_this_thread(libc::SYS_move_pages).is_err() {
             return eprintln!("skipped: this system has no seccomp");
         }
         let job = Job::on(None, &[], false);
         if Machine::detect().tiers[0].nodes.is_empty() {
             return eprintln!("skipped: this system has no NUMA nodes");
         }
+        if let Ok(checked) = array("t", 64, Placement::strict("fast")) {
+            assert_eq!(checked.nodes().unwrap().values().sum::<u64>(), 64 * KIB);
+        }
+        crate::pages::forbid_on_this_thread(libc::SYS_mbind).unwrap();
         for name in ["u", "v"] {
             assert!(!array(name, 64, Placement::prefer("fast")).unwrap().location().is_bound);
         }
@@ -223,7 +229,8 @@ fn kernels_are_classified_from_their_profiles() {
     }
     let inner = || 1000..LEN - 1000;
     let cube = |i: usize| (0..27).map(move |k| i + k / 9 * 900 + k / 3 % 3 * 30 + k % 3 - 931);
-    let kernels: [(&str, &dyn Fn(&mut Tiered<u64>)); 14] = [
+    type Kernel<'a> = &'a dyn Fn(&mut Tiered<u64>);
+    let kernels: [(&str, Kernel); 14] = [
         ("stream", &|u| read(u, 0..LEN)),
         ("stream", &|u| read(u, (0..LEN).rev())),
         ("stream", &|u| (0..LEN).for_each(|i| u[i] = u[i] / 2 + 1)),

@@ -159,6 +159,22 @@ impl Machine {
         tier.nodes.iter().copied().filter(|id| Some(rank(id)) == best).collect()
     }
 
+    /// The nodes that count as this tier for a CPU, with the nearest first.
+    pub(crate) fn usable_nodes(&self, tier: usize, cpu: Option<usize>) -> Vec<u32> {
+        let mut nodes = self.nearest_nodes(tier, cpu);
+        if !self.is_remote(tier) {
+            let further = self.tiers[tier].nodes.iter().filter(|node| !nodes.contains(node));
+            nodes.extend(&Vec::from_iter(further.copied()));
+        }
+        nodes
+    }
+
+    /// Whether the tier is only another name for a part of the ordinary one.
+    pub(crate) fn is_remote(&self, tier: usize) -> bool {
+        let ordinary = &self.tiers[self.ordinary].nodes;
+        tier != self.ordinary && self.tiers[tier].nodes.iter().any(|node| ordinary.contains(node))
+    }
+
     /// Fails if a machine file lists a node that this computer lacks.
     pub(crate) fn is_reachable(&self) -> Result<()> {
         let mut here: BTreeSet<_> =

@@ -84,7 +84,7 @@ impl Probe<'_> {
         }
         fill(&mut pages);
         // A full tier spills, and the figures would then be another's.
-        let tier = &self.machine.tiers[self.tier].nodes;
+        let tier = self.machine.usable_nodes(self.tier, current_cpu());
         let found = pages.nodes().unwrap_or_default();
         let astray = found.iter().filter(|(node, _)| !tier.is_empty() && !tier.contains(node));
         Ok((astray.map(|(_, bytes)| bytes).sum::<u64>() <= bytes as u64 / 10).then_some(pages))

@@ -92,10 +92,10 @@ impl Watch {
 
     #[inline(always)]
     fn lane(&self) -> &Lane {
-        self.lanes
-            .get(LANE.get())
-            .and_then(OnceLock::get)
-            .map_or_else(|| self.open_lane(), |lane| lane)
+        match self.lanes.get(LANE.get()).and_then(OnceLock::get) {
+            Some(lane) => lane,
+            None => self.open_lane(),
+        }
     }
 
     #[cold]

@@ -24,8 +24,8 @@ struct Card {
     couples: bool,
     /// The settings that shape the link, by name.
     link: Vec<(String, String)>,
-    /// Stands for the path of the trace.
-    trace: Option<u64>,
+    /// Stand for the paths of the trace and of the memory profile.
+    outputs: [Option<u64>; 2],
     greeting: Vec<u8>,
 }
 
@@ -41,7 +41,8 @@ impl Card {
             version: env!("CARGO_PKG_VERSION").into(),
             couples: greeting.is_some(),
             link: link.map(|(name, value)| (name.into(), value)).into(),
-            trace: settings.trace.as_ref().map(|path| FxBuildHasher.hash_one(path)),
+            outputs: [&settings.trace, &settings.memory_files.profile]
+                .map(|path| path.as_ref().map(|path| FxBuildHasher.hash_one(path))),
             greeting: greeting.unwrap_or_default(),
         }
     }
@@ -134,11 +135,17 @@ impl Coupling {
         self.programs[..self.own].iter().chain(&self.programs[self.own + 1..])
     }
 
-    /// Programs inherit one `IMBREX_TRACE`, so each puts its name into that of a file that another
+    pub(super) fn separate_outputs(&self, settings: &mut Settings) {
+        self.separate(0, "trace", &mut settings.trace);
+        self.separate(1, "memory profile", &mut settings.memory_files.profile);
+    }
+
+    /// Programs inherit their settings, so each puts its name into that of a file that another
     /// would write too, and its number if the name is not its own either.
-    pub(super) fn separate_trace(&self, settings: &mut Settings) {
-        let (own, Some(path)) = (&self.programs[self.own].1, &mut settings.trace) else { return };
-        let rivals = || self.partners().filter(|(_, card)| card.trace == own.trace);
+    fn separate(&self, output: usize, what: &str, path: &mut Option<std::path::PathBuf>) {
+        let (own, Some(path)) = (&self.programs[self.own].1, path) else { return };
+        let rivals =
+            || self.partners().filter(|(_, card)| card.outputs[output] == own.outputs[output]);
         if rivals().next().is_none() {
             return;
         }
@@ -152,7 +159,11 @@ impl Coupling {
         }
         path.set_file_name(name);
         if self.world.rank() == 0 {
-            super::say(&format!("note: the trace of `{}` goes to {}", own.program, path.display()));
+            super::say(&format!(
+                "note: the {what} of `{}` goes to {}",
+                own.program,
+                path.display()
+            ));
         }
     }
 

@@ -59,7 +59,7 @@ pub(crate) fn launch_on<T>(
     let coupling = coupling.as_ref();
     if let Some(coupling) = coupling {
         agree(whole, None, coupling.check())?;
-        coupling.separate_trace(&mut settings);
+        coupling.separate_outputs(&mut settings);
         marks = coupling.world.min_max(mark);
     }
     let world = coupling.map_or(whole, |coupling| &coupling.world);
@@ -141,12 +141,14 @@ fn conclude(world: &World, settings: &Settings) -> Result<()> {
     let (_, neighbours) = world.gather_node(&world.rank().to_le_bytes());
     let first = neighbours[0].first_chunk().copied().map_or(0, u32::from_le_bytes);
     let own = settings.memory.report(first);
-    if world.rank() > 0 {
+    let outcome = if world.rank() == 0 {
+        let others = (1..world.ranks()).map(|rank| world.recv(rank));
+        settings.memory.conclude(&settings.memory_files, [own].into_iter().chain(others))
+    } else {
         world.send(0, &own);
-        return Ok(());
-    }
-    let others = (1..world.ranks()).map(|rank| world.recv(rank));
-    settings.memory.conclude(&settings.memory_files, [own].into_iter().chain(others))
+        Ok(())
+    };
+    agree(world, None, outcome)
 }
 
 /// The topology only informs planning, since no process sees all the traffic on a link.
