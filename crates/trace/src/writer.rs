@@ -1,4 +1,4 @@
-//! Writes a trace as Chrome trace JSON, which Perfetto opens. `docs/tracing.md` gives the format.
+//! Writes a trace as Chrome trace JSON, which Perfetto opens. `docs/formats.md` gives the format.
 //!
 //! Each record becomes one event, in the track's own order, so a reader gets the track back.
 //! Three things follow from how Perfetto reads such a file:

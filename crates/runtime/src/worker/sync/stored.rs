@@ -1,4 +1,4 @@
-//! The records of a checkpoint, which `docs/checkpoint-format.md` describes.
+//! The records of a checkpoint, which `docs/formats.md` describes.
 //!
 //! Their encoding is a stored format, and so is that of all that they hold: `Shape`, `Index`, the
 //! handles, `Rounds`, `Ledger` and a reduction's nodes. A change needs a new version, a reader for
