@@ -39,7 +39,14 @@ pub const FEATURES: &[&str] = &[
     "tokio",
 ];
 
+#[cfg(test)]
+mod tests;
+
 /// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+struct Tutorial;
+
 #[cfg(all(doctest, feature = "stream"))]
 #[doc = include_str!("../docs/streams.md")]
 struct Streams;

@@ -61,7 +61,7 @@ impl Actor for Tile {
         // Edges come back with each step's result, so reading them never waits for a copy.
         let edges = Face::ALL.into_iter().filter(|face| face.axis() < 2);
         let edges = edges.map(|face| layout.line(face, 1));
-        let buffer = || Buffer::from_slice(site, &start)?.persistent().with_edges(edges.clone());
+        let buffer = || Buffer::from_slice(site, &start)?.persistent().edges(edges.clone());
         Ok(Self { cells: buffer()?, next: buffer()?, layout, steps: problem.steps, offloaded: 0.0 })
     }
 }

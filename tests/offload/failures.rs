@@ -159,7 +159,7 @@ fn wrong_lengths_and_regions_are_usage_errors() {
                     usage(cx.offload(paint([3, 2], 0, out.region(region))).await, &[]);
                     assert_fails(out.read(region, &mut [0; 6]), ErrorKind::Usage, &[]);
                     assert_fails(out.write(region, &[0; 6]), ErrorKind::Usage, &[]);
-                    let edged = Buffer::<u32>::zeroed(cx, 12)?.persistent().with_edges([region]);
+                    let edged = Buffer::<u32>::zeroed(cx, 12)?.persistent().edges([region]);
                     assert_fails(edged, ErrorKind::Usage, &[]);
                 }
                 assert_fails(out.read(0..3, &mut [0; 4]), ErrorKind::Usage, &["3", "4"]);

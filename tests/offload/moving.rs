@@ -25,7 +25,7 @@ impl Actor for Tile {
 
     fn new((): (), site: &Site) -> Result<Self> {
         let cells = Buffer::from_slice(site, &pattern(LEN, site.index().key()))?;
-        Ok(Self { cells: cells.persistent().with_edges([EDGE])?, workers: BTreeSet::new() })
+        Ok(Self { cells: cells.persistent().edges([EDGE])?, workers: BTreeSet::new() })
     }
 }
 

@@ -68,7 +68,7 @@ impl Pair {
         let buffer = match dice.below(3) {
             0 => buffer,
             1 => buffer.persistent(),
-            _ => buffer.persistent().with_edges([region(edge), region(dice.rows(model.len()))])?,
+            _ => buffer.persistent().edges([region(edge), region(dice.rows(model.len()))])?,
         };
         Ok(Self { buffer, model, edge })
     }

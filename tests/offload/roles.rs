@@ -163,7 +163,7 @@ fn edges_come_back_with_each_call() {
         rig.play(1, async |cx, rig| {
             let edges = [Region::rows(1, SIDE, 1, SIDE), Region::from(SIDE..2 * SIDE)];
             let (mut model, mut meter, mut got) = (pattern(LEN, 1), Meter::new(rig), [0; SIDE]);
-            let mut tile = Buffer::from_slice(cx, &model)?.persistent().with_edges(edges)?;
+            let mut tile = Buffer::from_slice(cx, &model)?.persistent().edges(edges)?;
             for (by, up) in [(1, LEN), (2, 0)] {
                 cx.offload(paint([SIDE; 2], by, &mut tile)).await?;
                 repaint(&mut model, [0, SIDE, SIDE, SIDE], by);

@@ -14,7 +14,10 @@ mod loads;
 mod refine;
 mod trade;
 
+#[doc(hidden)]
 pub use greedy::Greedy;
+#[doc(hidden)]
 pub use groups::{give_away, transfers};
 pub use loads::{ActorLoad, Balancer, Loads, WorkerLoad};
+#[doc(hidden)]
 pub use refine::Refine;

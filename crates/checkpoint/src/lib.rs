@@ -36,7 +36,7 @@ pub use fault::Fault;
 pub use folder::Folder;
 pub use format::{Receipt, VERSION};
 #[cfg(feature = "codec")]
-pub use imbrex_codec::Codec;
+pub use imbrex_codec::{Codec, ParseCodecError};
 pub use manifest::Manifest;
 pub use packing::Packing;
 

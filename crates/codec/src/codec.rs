@@ -74,6 +74,7 @@ impl Codec {
     }
 
     /// Refuses a level or a bound that is out of range.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         match *self {
             Self::Blosc { level, .. } if !(1..=9).contains(&level) => Err(bad_level(level)),
@@ -94,10 +95,35 @@ fn bad_bound(bound: impl fmt::Display) -> String {
     )
 }
 
-impl FromStr for Codec {
-    type Err = String;
+/// Why a text names no [`Codec`], and which do. With `?` it becomes a usage error of the job.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ParseCodecError(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl fmt::Display for ParseCodecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The same as `Display`, since this is what `unwrap` prints.
+impl fmt::Debug for ParseCodecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ParseCodecError {}
+
+impl FromStr for Codec {
+    type Err = ParseCodecError;
+
+    fn from_str(text: &str) -> Result<Self, ParseCodecError> {
+        Self::named(text).map_err(ParseCodecError)
+    }
+}
+
+impl Codec {
+    fn named(text: &str) -> Result<Self, String> {
         let lower = text.to_ascii_lowercase();
         let words: Vec<&str> = lower.split(':').map(str::trim).collect();
         let unknown = || format!("`{text}` is not a codec; {FORMS}");

@@ -11,6 +11,7 @@ mod sealed {
 /// A number that an array may hold: `f32`, `f64`, or an integer of 8 to 64 bits.
 pub trait Element: Pod + Send + Sync + sealed::Sealed {
     /// Which one it is.
+    #[doc(hidden)]
     const TYPE: Type;
 }
 

@@ -11,14 +11,21 @@ mod codec;
 mod element;
 mod ffi;
 mod hdf5;
+#[doc(hidden)]
 pub mod model;
 #[cfg(test)]
 mod tests;
 mod zfp;
 
+#[doc(hidden)]
 pub use blosc::{compress, decompress};
+#[doc(hidden)]
 pub use chooser::{Chooser, Conditions};
+#[doc(hidden)]
 pub use chunk::{Encoded, Framing, MAX_CHUNK, decode, encode};
-pub use codec::{Codec, Compressor, Shuffle};
-pub use element::{Element, Type};
+pub use codec::{Codec, Compressor, ParseCodecError, Shuffle};
+pub use element::Element;
+#[doc(hidden)]
+pub use element::Type;
+#[doc(hidden)]
 pub use model::{Rates, Trial, survey};

@@ -60,7 +60,7 @@ impl<T: Pod> Buffer<T> {
 
     /// Has these regions of a persistent buffer come back with every call that writes it, so that
     /// [`read`](Self::read) of them waits for no copy.
-    pub fn with_edges(self, edges: impl IntoIterator<Item = Region>) -> Result<Self> {
+    pub fn edges(self, edges: impl IntoIterator<Item = Region>) -> Result<Self> {
         let edges = edges.into_iter().map(|edge| edge.in_bytes(self.len(), size_of::<T>()));
         let edges = edges.collect::<Result<Vec<_>>>()?;
         let mut state = self.store.at_rest(true);

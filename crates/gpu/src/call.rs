@@ -7,6 +7,7 @@ use crate::{Error, Input, Output, Region, Result};
 use bytemuck::Pod;
 use imbrex_core::Priority;
 use imbrex_kernel::{Definition, Kernel, Role};
+use std::fmt;
 use std::time::Duration;
 
 /// The bytes of a record's words: the address of its status, its rows and its columns.
@@ -29,6 +30,12 @@ pub struct Call<'a> {
     /// The first mistake, which the call fails with.
     pub(crate) mistake: Option<Error>,
     pushed: usize,
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("name", &self.name()).finish_non_exhaustive()
+    }
 }
 
 pub(crate) enum Code {

@@ -11,6 +11,7 @@ use bytemuck::Pod;
 use imbrex_core::Priority;
 use imbrex_device::{Function, Geometry};
 use std::ffi::c_void;
+use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,6 +19,12 @@ use std::time::Duration;
 /// CUDA C or PTX, which is compiled and loaded when a [`Launch`] first needs it. Clones are cheap.
 #[derive(Clone)]
 pub struct Module(Arc<Text>);
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").finish_non_exhaustive()
+    }
+}
 
 struct Text {
     text: String,
@@ -57,6 +64,7 @@ impl Module {
 }
 
 /// What a [library's call](Launch::library) gets.
+#[derive(Debug)]
 pub struct Stream {
     pub(crate) raw: usize,
     pub(crate) addresses: Vec<u64>,
@@ -105,6 +113,7 @@ impl Own {
 /// A call that runs only on a device, and is never batched. Its arrays are copied in and out as a
 /// `#[kernel]`'s are. Without a device it fails with [`NoDevice`](crate::ErrorKind::NoDevice).
 #[must_use = "a launch does nothing until it is given to `offload` or `offload_then`"]
+#[derive(Debug)]
 pub struct Launch<'a>(Call<'a>);
 
 impl<'a> Launch<'a> {

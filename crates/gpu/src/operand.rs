@@ -4,6 +4,7 @@ use crate::store::Store;
 use crate::{Buffer, Region};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use imbrex_core::Buf;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -12,9 +13,21 @@ use std::sync::Arc;
 /// A buffer that several calls of one batch read is copied once for all.
 pub struct Input<'a, T>(pub(crate) Place<'a>, PhantomData<&'a [T]>);
 
+impl<T> fmt::Debug for Input<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").finish_non_exhaustive()
+    }
+}
+
 /// What a call writes: a `&mut Buffer`, a [region](Buffer::region) of one, or a slice, which is
 /// copied once more and cannot be used with [`offload_then`](crate::Offload::offload_then).
 pub struct Output<'a, T>(pub(crate) Place<'a>, pub(crate) Option<Region>, PhantomData<&'a mut [T]>);
+
+impl<T> fmt::Debug for Output<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").field("region", &self.1).finish_non_exhaustive()
+    }
+}
 
 pub(crate) enum Place<'a> {
     /// That of an output came from a `&mut Buffer`.

@@ -8,6 +8,7 @@ use imbrex_codec::{Codec, Element};
 use imbrex_core::Bytes;
 use imbrex_runtime::{Error, Result, Site};
 use std::array::from_fn;
+use std::fmt;
 use std::marker::PhantomData;
 
 /// Names a field whose cells are `T`, as in `const U: Field<f64> = Field::new("u");`. A component of
@@ -15,6 +16,12 @@ use std::marker::PhantomData;
 pub struct Field<T> {
     pub(crate) name: &'static str,
     cell: PhantomData<fn(T)>,
+}
+
+impl<T> fmt::Debug for Field<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Field").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl<T> Clone for Field<T> {

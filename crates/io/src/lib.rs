@@ -11,15 +11,19 @@ mod field;
 mod grid;
 mod output;
 mod post;
+mod reader;
 mod setup;
 mod species;
 mod writer;
 
 pub use clerk::register;
 pub use field::{Block, Field, Mesh};
-pub use imbrex_codec::{Codec, Compressor, Element, Shuffle, model};
-pub use imbrex_store::{Error as StoreError, Existing, Reader};
+#[doc(hidden)]
+pub use imbrex_codec::model;
+pub use imbrex_codec::{Codec, Compressor, Element, ParseCodecError, Shuffle};
+pub use imbrex_store::Existing;
 pub use output::{Aggregators, Output, WhenFull};
+pub use reader::Reader;
 pub use species::{Records, Species};
 pub use writer::{Summary, Writer};
 

@@ -7,6 +7,7 @@ use imbrex_codec::{Codec, Element, Type};
 use imbrex_runtime::{Error, Result, Runtime};
 use imbrex_store::{Dataset, Description, Existing, Format, Kind, Provenance, Unit};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -63,6 +64,16 @@ pub struct Output {
     when_full: WhenFull,
     is_multipath: bool,
     rate_limit: Option<f64>,
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output")
+            .field("path", &self.path)
+            .field("codec", &self.codec)
+            .field("every", &self.every)
+            .finish_non_exhaustive()
+    }
 }
 
 /// A dataset as the user gave it.

@@ -6,6 +6,7 @@ use crate::setup::{Form, PARTICLES};
 use imbrex_codec::{Codec, Element, Type};
 use imbrex_core::Bytes;
 use imbrex_runtime::{Error, Result, Site};
+use std::fmt;
 
 /// Names a kind of particle, and says what to write of each.
 ///
@@ -13,6 +14,12 @@ use imbrex_runtime::{Error, Result, Site};
 pub struct Species<P> {
     pub(crate) name: &'static str,
     pub(crate) records: fn() -> Records<P>,
+}
+
+impl<P> fmt::Debug for Species<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Species").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl<P> Clone for Species<P> {
@@ -28,6 +35,16 @@ impl<P> Copy for Species<P> {}
 pub struct Records<P> {
     pub(crate) records: Vec<Record<P>>,
     pub(crate) codec: Option<Codec>,
+}
+
+impl<P> fmt::Debug for Records<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = Vec::from_iter(self.records.iter().map(|record| record.name));
+        f.debug_struct("Records")
+            .field("names", &names)
+            .field("codec", &self.codec)
+            .finish_non_exhaustive()
+    }
 }
 
 type Column<P> = Box<dyn Fn(&[P]) -> Bytes>;

@@ -14,6 +14,7 @@ const UNFINISHED: &str =
 ///
 /// [`Runtime::run`] waits until every step that is complete is on disk.
 #[must_use = "an output must be finished"]
+#[derive(Debug)]
 pub struct Writer {
     id: u64,
     clerks: Array<Clerk>,

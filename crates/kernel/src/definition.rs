@@ -9,13 +9,14 @@ pub const ONE: &str = "imbrex_one";
 /// The entry that runs a batch: `MANY(const Record* records)`, one record for each `blockIdx.z`.
 pub const MANY: &str = "imbrex_many";
 
-/// A function marked `#[kernel]`, named as a type.
+/// A function marked `#[kernel]`, named as a type. Only that macro implements this.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel",
     note = "mark the function `#[kernel]`"
 )]
 pub trait Kernel {
     /// Describes the kernel. The address identifies it.
+    #[doc(hidden)]
     fn definition() -> &'static Definition;
 }
 

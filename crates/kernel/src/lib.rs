@@ -10,20 +10,30 @@
 mod definition;
 mod entry;
 mod fault;
+#[doc(hidden)]
 pub mod host;
 mod number;
+#[doc(hidden)]
 pub mod ops;
 mod sequence;
 mod unit;
 mod value;
 
+#[doc(hidden)]
 pub use bytemuck::{Pod, Zeroable};
-pub use definition::{Definition, Kernel, MANY, ONE, Param, Piece, Role, Strip};
+pub use definition::Kernel;
+#[doc(hidden)]
+pub use definition::{Definition, MANY, ONE, Param, Piece, Role, Strip};
+#[doc(hidden)]
 pub use entry::{RECORD_LIMIT, Source, record_size};
+#[doc(hidden)]
 pub use fault::Fault;
 pub use imbrex_macros::{Plain, helper, kernel};
+#[doc(hidden)]
 pub use unit::{Helper, Probe, Unit};
-pub use value::{Plain, Scalar, Value};
+pub use value::Plain;
+#[doc(hidden)]
+pub use value::{Scalar, Value};
 
 /// What only rustc can refuse. Each case is this one, which compiles, with one mistake.
 ///

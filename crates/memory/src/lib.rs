@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `imbrex`, which re-exports what programs need.
 
+#[doc(hidden)]
 pub mod advice;
 mod arena;
 mod array;
@@ -14,10 +15,14 @@ mod plan;
 mod profile;
 mod watch;
 
-pub use arena::{Arena, Location, Report, Scope};
+pub use arena::Location;
+#[doc(hidden)]
+pub use arena::{Arena, Report, Scope};
 pub use array::Tiered;
 pub use error::{Error, Result};
 pub use machine::{Machine, Tier};
 pub use placement::Placement;
+#[doc(hidden)]
 pub use plan::Plan;
+#[doc(hidden)]
 pub use profile::{Object, Pattern, Profile, Shares};

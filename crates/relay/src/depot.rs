@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where actors leave and fetch the data that [`Transfers::exchange`](crate::Transfers::exchange)
 /// moves. It can be sent in messages.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Depot(pub(crate) Array<Router>);
 
 impl Depot {

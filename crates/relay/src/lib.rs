@@ -11,10 +11,7 @@ mod schedule;
 mod transfers;
 
 pub use depot::{Delivery, Depot};
-pub use imbrex_route::{
-    Demand, Error as PlanError, Flow, Options, Path, Plan, Planner, plan, read_demands,
-    shortest_paths,
-};
-pub use imbrex_topology::{Error as TopologyError, Network, Topology};
+pub use imbrex_route::{Demand, Flow, Options, Path, Plan, Planner, plan};
+pub use imbrex_topology::{Error, Network, Topology};
 pub use router::register;
 pub use transfers::{Moved, Order, Transfers};

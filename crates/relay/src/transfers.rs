@@ -8,11 +8,13 @@ use bytemuck::Pod;
 use imbrex_route::{Options, Plan, Planner};
 use imbrex_runtime::{Array, Buf, Error, Result, Runtime};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 /// Which chunk a rank sends next, when both its own and relayed ones wait for the same next rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Order {
     /// A relayed one.
     #[default]
@@ -29,7 +31,7 @@ pub enum Order {
 pub struct Moved {
     /// From the signal to start until rank 0 knew that all had arrived, by [`Runtime::now`].
     /// Planning is no part of it.
-    pub seconds: f64,
+    pub elapsed: Duration,
     /// All that was sent.
     pub bytes: u64,
     /// The part of it that went through a relay.
@@ -53,6 +55,12 @@ pub struct Transfers {
     routers: Array<Router>,
     settings: Settings,
     plans: Plans,
+}
+
+impl fmt::Debug for Transfers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transfers").finish_non_exhaustive()
+    }
 }
 
 impl Transfers {
@@ -118,6 +126,7 @@ impl Transfers {
 
     /// How long a relay is busy with each chunk under the simulator. Real runs ignore it.
     #[must_use]
+    #[doc(hidden)]
     pub fn relay_cost(mut self, per_chunk: Duration, bytes_per_second: f64) -> Self {
         self.settings.cost = Some(Cost { per_chunk, bytes_per_second });
         self
@@ -125,8 +134,8 @@ impl Transfers {
 
     /// Also keeps plans in this folder, for later jobs.
     #[must_use]
-    pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.plans.folder = Some(folder.into());
+    pub fn cache(mut self, folder: impl AsRef<Path>) -> Self {
+        self.plans.folder = Some(folder.as_ref().into());
         self
     }
 
@@ -243,7 +252,7 @@ impl Transfers {
             rt.broadcast(self.routers, Go(wave))?;
             rt.reduced(self.routers, ARRIVED)?;
         }
-        moved.seconds = (rt.now() - start).as_secs_f64();
+        moved.elapsed = rt.now() - start;
         moved.peak_relay_bytes = rt.gather(self.routers, Peak)?.into_iter().max().unwrap_or(0);
         Ok(moved)
     }

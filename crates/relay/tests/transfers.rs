@@ -155,7 +155,7 @@ fn two_paths_take_less_virtual_time_unless_relays_are_slow() {
             let outgoing = (rt.rank() == 0).then(|| (2, Buf::zeroed(4 << 20)));
             transfers.transfer(rt, outgoing.into_iter().collect())
         });
-        each.unwrap()[0].1.seconds
+        each.unwrap()[0].1.elapsed.as_secs_f64()
     };
     let direct = seconds(Planner::Direct, Duration::ZERO);
     assert!(seconds(Planner::Auto, Duration::ZERO) < 0.6 * direct);

@@ -18,7 +18,6 @@
 mod auto;
 mod bound;
 mod demand;
-mod error;
 mod file;
 mod graph;
 mod options;
@@ -28,11 +27,14 @@ mod planning;
 mod tests;
 mod thesis;
 
-pub use demand::{Demand, read_demands};
-pub use error::Error;
-pub(crate) use error::Result;
-pub use imbrex_topology::{Network, Topology};
+pub use demand::Demand;
+#[doc(hidden)]
+pub use demand::read_demands;
+pub(crate) use imbrex_topology::Result;
+#[doc(hidden)]
+pub use imbrex_topology::{Error, Network, Topology};
 pub use options::{Options, Planner};
 pub use plan::{Flow, Path, Plan};
 pub use planning::plan;
+#[doc(hidden)]
 pub use thesis::shortest_paths;

@@ -18,6 +18,7 @@ pub struct Plan {
 
 /// The paths of one pair. A pair with no bytes has none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Flow {
     /// The node that sends.
     pub source: u32,
@@ -29,6 +30,7 @@ pub struct Flow {
 
 /// A way through the network, and the bytes that take it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Path {
     /// Every node from the source to the destination. Data that stays on a node has only that one.
     /// No node recurs, but for a switch on the way to a relay and back.

@@ -135,6 +135,7 @@ impl Worker {
 #[doc(hidden)]
 impl Site {
     /// The other programs, in the launcher's order. There are none without MPI.
+    #[doc(hidden)]
     pub fn partners(&self) -> &[Partner] {
         &self.host().charter.abroad.partners
     }
@@ -142,6 +143,7 @@ impl Site {
     /// Sends to a worker of a partner, which is numbered within that program. What one worker sends
     /// to another keeps its order. It arrives even if this job ends first, and is dropped if the
     /// partner's has ended.
+    #[doc(hidden)]
     pub fn send_abroad(&self, partner: usize, worker: u32, parcel: Parcel) {
         let host = self.host();
         let address = host.charter.abroad.addresses.get(partner);
@@ -159,6 +161,7 @@ impl Site {
 impl<A: Actor> Cx<A> {
     /// Begins this worker's next round. What partners send to it in that round, or have sent
     /// already, comes to this actor in order, as the calls `wrap(partner, parcel)`.
+    #[doc(hidden)]
     pub fn take_from_abroad<M: Message>(&self, wrap: fn(usize, Parcel) -> M)
     where
         A: Handle<M>,

@@ -46,6 +46,7 @@ pub trait Step: Actor {
 
 /// What an actor does after a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Flow {
     /// Takes the next step.
     Continue,

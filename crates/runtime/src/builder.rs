@@ -9,6 +9,7 @@ use crate::settings::{self, BALANCE, KERNEL_CACHE, Settings, TRACE};
 use crate::{Balancer, Kind, Result, Runtime};
 use std::any::Any;
 use std::ffi::OsString;
+use std::fmt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,6 +26,16 @@ pub struct Builder {
     balancing: Balancing,
     greeting: Option<Vec<u8>>,
     pub(crate) provided: Vec<Arc<dyn Any + Send + Sync>>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kinds = Vec::from_iter(self.kinds.iter().map(|kind| kind.name));
+        f.debug_struct("Builder")
+            .field("kinds", &kinds)
+            .field("settings", &self.given)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Builder {

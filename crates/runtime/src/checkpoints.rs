@@ -7,6 +7,7 @@ use imbrex_core::wire::Parcel;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::type_name;
+use std::fmt;
 use std::path::Path;
 
 /// A folder that a job saves itself to; see [`Runtime::checkpoints`].
@@ -15,6 +16,12 @@ pub struct Checkpoints<'a> {
     shelf: Shelf,
     keep: usize,
     packing: Packing,
+}
+
+impl fmt::Debug for Checkpoints<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoints").field("keep", &self.keep).finish_non_exhaustive()
+    }
 }
 
 /// What [`Runtime::restore`] found.

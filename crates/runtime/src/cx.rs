@@ -8,6 +8,7 @@ use crate::{
     Subset, Timer,
 };
 use imbrex_core::Priority;
+use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -23,6 +24,15 @@ pub struct Cx<A> {
     pub(crate) element: Rc<Element>,
     pub(crate) priority: Priority,
     actor: PhantomData<fn() -> A>,
+}
+
+impl<A> fmt::Debug for Cx<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cx")
+            .field("site", &**self)
+            .field("priority", &self.priority)
+            .finish_non_exhaustive()
+    }
 }
 
 impl<A> Deref for Cx<A> {
@@ -42,6 +52,7 @@ impl<A: Actor> Cx<A> {
 
     /// The same context, sending at another priority.
     #[inline]
+    #[must_use]
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { priority, ..Self::new(self.element.clone()) }
     }

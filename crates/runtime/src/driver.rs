@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -63,6 +64,15 @@ pub struct Runtime<'a> {
     priority: Priority,
 }
 
+impl fmt::Debug for Runtime<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime")
+            .field("rank", &self.rank())
+            .field("ranks", &self.ranks())
+            .finish_non_exhaustive()
+    }
+}
+
 impl<'a> Runtime<'a> {
     pub(crate) fn host(&self) -> &'a Worker {
         self.engine.worker()
@@ -94,6 +104,7 @@ impl<'a> Runtime<'a> {
     }
 
     /// The same runtime, sending at another priority.
+    #[must_use]
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { priority, ..*self }
     }

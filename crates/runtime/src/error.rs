@@ -9,7 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure that ends the job, with a message for the person who started it.
 ///
-/// Turn any other error into one with `.map_err(Error::new)`.
+/// Every error of imbrex, and `std::io::Error`, becomes one with `?`. Turn any other into one with
+/// `.map_err(Error::new)`.
 #[derive(Clone)]
 pub struct Error(Box<Inner>);
 
@@ -80,5 +81,18 @@ impl From<std::io::Error> for Error {
 impl From<Box<dyn std::error::Error + Send + Sync>> for Error {
     fn from(cause: Box<dyn std::error::Error + Send + Sync>) -> Self {
         Self::new(cause)
+    }
+}
+
+impl From<imbrex_topology::Error> for Error {
+    fn from(cause: imbrex_topology::Error) -> Self {
+        Self::usage(cause)
+    }
+}
+
+#[cfg(feature = "codec")]
+impl From<imbrex_checkpoint::ParseCodecError> for Error {
+    fn from(cause: imbrex_checkpoint::ParseCodecError) -> Self {
+        Self::usage(cause)
     }
 }

@@ -5,6 +5,7 @@ use crate::worker::{Mail, Mailbox, Worker};
 use crate::{Actor, Addr, Cx, Error, Handle, Message, Result, Runtime, Site};
 use futures_channel::oneshot;
 use imbrex_core::Priority;
+use std::fmt;
 use std::sync::Arc;
 
 /// Lets any thread or async task call an actor.
@@ -14,6 +15,12 @@ use std::sync::Arc;
 pub struct Sender<A> {
     to: Addr<A>,
     hold: Arc<Hold>,
+}
+
+impl<A> fmt::Debug for Sender<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").field("to", &self.to).finish_non_exhaustive()
+    }
 }
 
 impl<A> Clone for Sender<A> {

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId, type_name};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -36,6 +37,15 @@ pub fn kind<A: Actor>(name: &'static str, version: u32) -> Kind<A> {
 pub struct Kind<A> {
     pub(crate) entry: KindEntry,
     actor: PhantomData<fn() -> A>,
+}
+
+impl<A> fmt::Debug for Kind<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kind")
+            .field("name", &self.entry.name)
+            .field("version", &self.entry.version)
+            .finish_non_exhaustive()
+    }
 }
 
 impl<A: Actor> Kind<A> {

@@ -22,6 +22,15 @@ pub struct Site {
     pub(crate) vigil: Cell<u8>,
 }
 
+impl fmt::Debug for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Site")
+            .field("index", &self.index())
+            .field("worker", &self.worker())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Site {
     pub(crate) fn new(shard: Rc<Shard>, ordinal: Ordinal) -> Self {
         let Index { dims, packed } = shard.shape.index(ordinal);

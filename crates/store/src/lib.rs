@@ -22,10 +22,16 @@ mod tests;
 mod unit;
 mod zarr;
 
+#[doc(hidden)]
 pub use description::{Dataset, Description, Kind, Part, Provenance, Written, check};
+#[doc(hidden)]
 pub use error::{Error, Result};
 pub use folder::Existing;
+#[doc(hidden)]
 pub use layout::Format;
+#[doc(hidden)]
 pub use reader::Reader;
+#[doc(hidden)]
 pub use store::{Shard, Store};
+#[doc(hidden)]
 pub use unit::Unit;

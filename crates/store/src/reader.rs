@@ -10,10 +10,7 @@ use std::path::{Path, PathBuf};
 /// The bytes that one read may return.
 const MOST: u64 = 64 << 30;
 
-/// Reads output in either format, even while a job adds to it.
-///
-/// It makes plain reads of files, so any number of ranks may use one each. Damage is an error that
-/// names the file.
+/// Reads output in either format. Programs use it through `imbrex::io::Reader`.
 #[derive(Clone)]
 pub struct Reader {
     path: PathBuf,
@@ -22,26 +19,17 @@ pub struct Reader {
 
 impl Reader {
     /// Opens the folder that a job wrote.
-    ///
-    /// # Errors
-    /// If it is not output of imbrex, or comes from a version with a newer layout.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
         Ok(Self { layout: folder::recognise(&path)?, path })
     }
 
     /// The steps that are finished by now, in order.
-    ///
-    /// # Errors
-    /// If the folder cannot be read.
     pub fn steps(&self) -> Result<Vec<u64>> {
         folder::steps(&self.path, self.layout)
     }
 
     /// The names of a step's datasets, such as `u` and `ions/position/x`, sorted.
-    ///
-    /// # Errors
-    /// If there is no such step, or it is damaged.
     pub fn datasets(&self, step: u64) -> Result<Vec<String>> {
         if !folder::has_step(&self.path, self.layout, step)? {
             let text = match self.steps()?.into_iter().min_by_key(|other| other.abs_diff(step)) {
@@ -56,19 +44,11 @@ impl Reader {
     }
 
     /// The length of each of a dataset's axes.
-    ///
-    /// # Errors
-    /// If there is no such dataset, or it is damaged.
     pub fn shape(&self, step: u64, name: &str) -> Result<Vec<usize>> {
         Ok(self.array(step, name)?.shape().iter().map(|&n| n as usize).collect())
     }
 
     /// The values in a region, which has a range for each axis. The last axis varies fastest.
-    /// Only the chunks that the region touches are read.
-    ///
-    /// # Errors
-    /// If there is no such dataset, its type is not `T`, the region is not within it or is above
-    /// 64 GiB, or a file that is needed is damaged.
     pub fn read<T: Element>(
         &self,
         step: u64,
@@ -80,9 +60,6 @@ impl Reader {
     }
 
     /// All the values of a dataset.
-    ///
-    /// # Errors
-    /// As for [`Reader::read`].
     pub fn read_all<T: Element>(&self, step: u64, name: &str) -> Result<Vec<T>> {
         let array = self.array(step, name)?;
         let region: Vec<_> = array.shape().iter().map(|&n| 0..n).collect();

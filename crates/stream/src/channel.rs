@@ -12,6 +12,7 @@ use std::marker::PhantomData;
 
 /// Which consumer gets an element. For routing by key, see [`Draft::by_key`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Route {
     /// Each producer has one consumer, and neighbouring producers share one.
     Fixed,
@@ -26,6 +27,7 @@ pub enum Route {
 
 /// Who produces for a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum End {
     /// The group's stage.
     Group(Group),
@@ -110,6 +112,12 @@ pub struct Draft<'a, F: Form, C = ()> {
     options: Options,
     key: Option<Key<F>>,
     steering: PhantomData<fn() -> C>,
+}
+
+impl<F: Form, C> fmt::Debug for Draft<'_, F, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Draft").field("name", &self.options.name).finish_non_exhaustive()
+    }
 }
 
 impl<'a, F: Form, C: Message> Draft<'a, F, C> {

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use imbrex_core::wire::Parcel;
 use imbrex_runtime::{Message, Result};
 use std::cell::RefCell;
+use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -25,6 +26,12 @@ pub struct Consumer<F, C = ()> {
     at: usize,
     source: usize,
     types: PhantomData<fn() -> (F, C)>,
+}
+
+impl<F, C> fmt::Debug for Consumer<F, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").field("source", &self.source).finish_non_exhaustive()
+    }
 }
 
 /// Written out, since `poll_fn` is not inlined, and the call takes longer than the element.

@@ -25,6 +25,7 @@ pub trait Form: Sealed + 'static {
 }
 
 /// Elements of type `T` that go through serde. A `Buf` of 16 KiB or more in one is never copied.
+#[derive(Debug)]
 pub struct Encoded<T>(PhantomData<fn() -> T>);
 
 #[allow(unreachable_pub, reason = "it keeps other crates from implementing `Form`")]

@@ -13,6 +13,7 @@ pub struct Group(pub(crate) usize);
 /// The rest comes first, so it has the driver, and the others follow in the order of declaration. In
 /// a job that is too small to keep them apart, groups share workers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Size {
     /// Exactly this many.
     Count(usize),

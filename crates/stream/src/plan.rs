@@ -8,6 +8,7 @@ use imbrex_core::wire::Parcel;
 use imbrex_runtime::{Error, Message, Result};
 use std::any::TypeId;
 use std::collections::BTreeSet;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -25,6 +26,17 @@ pub struct Plan {
     pub(crate) stages: Vec<(Group, Start)>,
     /// The first mistake, which `build` reports.
     pub(crate) mistake: Option<Error>,
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let groups = Vec::from_iter(self.groups.iter().map(|group| &group.name));
+        let channels = Vec::from_iter(self.channels.iter().map(|channel| &channel.options.name));
+        f.debug_struct("Plan")
+            .field("groups", &groups)
+            .field("channels", &channels)
+            .finish_non_exhaustive()
+    }
 }
 
 pub(crate) fn foreign_handle() -> Error {

@@ -9,6 +9,7 @@ use crate::{Channel, End, Form};
 use bytemuck::Pod;
 use imbrex_runtime::{Error, Message, Result, Site};
 use std::cell::RefCell;
+use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -24,6 +25,12 @@ pub struct Producer<F: Form, C = ()> {
     key: Option<Key<F>>,
     is_actor: bool,
     steering: PhantomData<fn() -> C>,
+}
+
+impl<F: Form, C> fmt::Debug for Producer<F, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").finish_non_exhaustive()
+    }
 }
 
 /// What is left to do of a `send`, which is mostly nothing. An `async fn` would store and load the

@@ -7,6 +7,7 @@ use imbrex_core::wire::Parcel;
 use imbrex_runtime::{Error, Message, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -14,6 +15,12 @@ use std::time::Duration;
 pub struct Output<R> {
     group: Group,
     result: PhantomData<fn() -> R>,
+}
+
+impl<R> fmt::Debug for Output<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").field("group", &self.group).finish_non_exhaustive()
+    }
 }
 
 impl<R> Output<R> {

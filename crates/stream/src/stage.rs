@@ -6,6 +6,7 @@ use crate::post::Packet;
 use crate::{Channel, Consumer, End, Form, Group, Member, Producer};
 use imbrex_runtime::{Cx, Error, Message, Result, Timer};
 use serde::de::DeserializeOwned;
+use std::fmt;
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -20,6 +21,15 @@ use std::time::Duration;
 pub struct Stage {
     pub(crate) hub: Rc<Hub>,
     pub(crate) group: Group,
+}
+
+impl fmt::Debug for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stage")
+            .field("group", &self.group)
+            .field("member", &self.member())
+            .finish_non_exhaustive()
+    }
 }
 
 impl Deref for Stage {

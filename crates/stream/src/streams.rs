@@ -14,7 +14,7 @@ use std::sync::Arc;
 const UNFINISHED: &str = "the driver returned before its streams had ended, so elements could be lost; call `Streams::finish`";
 
 /// A plan that has been checked, and can be run by a job that it is registered with.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Streams(Arc<Plan>);
 
 impl Streams {

@@ -12,6 +12,7 @@ const MAX_CHUNKS: usize = u32::MAX as usize;
 /// The numbers count rows or items, and 0 is treated as 1. The last chunk may be shorter. A loop
 /// that one thread runs alone is not cut at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Chunks {
     /// One run for each member, the same every time, which keeps data in that member's cache.
     /// Where other teams may help, a long loop's runs are cut into pieces for them to take.

@@ -45,15 +45,25 @@ mod token;
 mod tuner;
 mod work;
 
+#[doc(hidden)]
 pub use bell::Bell;
 pub use chunks::Chunks;
+#[doc(hidden)]
 pub use error::TeamError;
+#[doc(hidden)]
 pub use guild::Guild;
+#[doc(hidden)]
 pub use layout::{Layout, Spread, Wish};
+#[doc(hidden)]
 pub use lead::{alone, lead};
+#[doc(hidden)]
 pub use machine::{Cpu, Machine};
+#[doc(hidden)]
 pub use mode::Mode;
+#[doc(hidden)]
 pub use seat::Seat;
 pub use team::Team;
+#[doc(hidden)]
 pub use tuner::Tuner;
+#[doc(hidden)]
 pub use work::Work;

@@ -29,7 +29,7 @@ use crate::seat::Place;
 /// another takes its chunk. Chunks may therefore run one after another, and must not wait for each
 /// other. [`with_chunks`](Team::with_chunks) cuts loops in other ways.
 ///
-/// Under [`Spread::Auto`](crate::Spread::Auto), and among several teams of two or more, idle
+/// Under `IMBREX_SPREAD=auto`, and among several teams of two or more, idle
 /// threads of the rank help too. Each call site's loops are timed now and then, and those that
 /// would take one thread over 16 µs are cut finer and offered to all. So the number of chunks can
 /// change from call to call: only [`fold`](Team::fold) promises the same parts every time.
@@ -97,7 +97,7 @@ impl Team {
 
     /// The number of threads in the team, the caller included.
     ///
-    /// Under [`Spread::Auto`](crate::Spread::Auto) it is the number of schedulers in the rank,
+    /// Under `IMBREX_SPREAD=auto` it is the number of schedulers in the rank,
     /// whatever the mode: the most threads that may work on one loop, of which only the caller is
     /// sure to.
     #[inline]
@@ -122,7 +122,7 @@ impl Team {
     /// from run to run; [`fold`](Team::fold)'s do not.
     ///
     /// With a fixed spread, other teams never take these jobs. Under
-    /// [`Spread::Auto`](crate::Spread::Auto) the rank's schedulers are one rayon pool, and idle
+    /// `IMBREX_SPREAD=auto` the rank's schedulers are one rayon pool, and idle
     /// ones take the jobs of calls that last over 16 µs, unless the mode is `alone`. As in any pool,
     /// a thread that waits for a job may run another's meanwhile, so hold no lock across this call
     /// that other actors' jobs take. A broadcast waits for every scheduler to end its turn.

@@ -2,16 +2,31 @@
 
 use std::fmt;
 
-/// Bad input. The message names the file and line, or the pair of nodes, and the fix.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Why a topology, a map, demands or a plan were refused. The message names the file and line, or
+/// the pair of nodes, and the fix. With `?` it becomes a usage error of the job.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error(pub(crate) String);
 
 /// The result of reading or building a topology.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+impl Error {
+    #[doc(hidden)]
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// The same as `Display`, since this is what `unwrap` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -16,6 +16,8 @@ mod tests;
 mod topology;
 mod tree;
 
-pub use error::{Error, Result};
+pub use error::Error;
+#[doc(hidden)]
+pub use error::Result;
 pub use network::Network;
 pub use topology::Topology;

@@ -97,6 +97,7 @@ impl Network {
     /// each: one that is few hops from the part's ranks, on a node of its own where possible.
     ///
     /// A rank is chosen again only once all have been. If `among` has no ranks, nor has the result.
+    #[doc(hidden)]
     pub fn spread(&self, among: Range<usize>, count: usize) -> Vec<usize> {
         let among = among.start..among.end.min(self.ranks());
         let mut of_rank = vec![0_u32; self.ranks()];

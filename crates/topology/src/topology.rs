@@ -113,6 +113,7 @@ impl Topology {
     }
 
     /// The links that leave `node`, each with the node that it reaches, lowest first.
+    #[doc(hidden)]
     pub fn out(&self, node: u32) -> impl Iterator<Item = (u32, u32)> + '_ {
         self.leaving(node).map(|link| (link, self.ends(link).1))
     }
@@ -131,6 +132,7 @@ impl Topology {
 
     /// Replaces `links` with those of the default route. Returns false if there is none: the
     /// nodes are not connected, or one does not exist.
+    #[doc(hidden)]
     pub fn route(&self, from: u32, to: u32, links: &mut Vec<u32>) -> bool {
         links.clear();
         let mut at = from;
@@ -182,6 +184,7 @@ impl Topology {
 
     /// Sixteen hex digits that depend on the nodes, links and capacities, and not on a file's
     /// name or the order of its lines. They stay the same from release to release.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> String {
         let pair = |(a, b): (u32, u32)| u64::from(a) << 32 | u64::from(b);
         let links = (0..self.links() as u32)

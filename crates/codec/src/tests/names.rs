@@ -22,7 +22,7 @@ fn bad_names_are_refused_with_the_fix() {
     ];
     for (names, fix) in cases {
         for name in names {
-            let error = name.parse::<Codec>().unwrap_err();
+            let error = name.parse::<Codec>().unwrap_err().to_string();
             assert!(error.contains(fix), "{name}: {error}");
         }
     }

@@ -98,6 +98,7 @@ impl Machine {
     ///
     /// # Errors
     /// If the file cannot be written.
+    #[doc(hidden)]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         json::save(path, file::WHAT, &file::File::of(self))
     }
@@ -111,6 +112,7 @@ impl Machine {
     ///
     /// # Errors
     /// If a tier lists a node that this computer lacks, or memory or threads cannot be had.
+    #[doc(hidden)]
     pub fn probe(&mut self) -> Result<()> {
         probe::measure(self, probe::Effort::for_cache(self.last_cache))
     }

@@ -51,11 +51,13 @@ impl Shape {
     }
 
     /// Joins the opposite edges of a grid along every axis.
+    #[must_use]
     pub fn periodic(self) -> Self {
         self.periodic_along([true; 3])
     }
 
     /// Joins the opposite edges of a grid along the axes marked `true`.
+    #[must_use]
     pub fn periodic_along<const N: usize>(mut self, axes: [bool; N]) -> Self {
         if let Extent::Grid { periodic, .. } | Extent::Holed { periodic, .. } = &mut self.extent {
             *periodic = std::array::from_fn(|axis| axes.get(axis) == Some(&true));
@@ -64,22 +66,26 @@ impl Shape {
     }
 
     /// Deals the actors out to the job's workers in turn.
+    #[must_use]
     pub fn round_robin(self) -> Self {
         Self { placement: Placement::RoundRobin, ..self }
     }
 
     /// Puts each actor on the rank that `rank_of` gives. Every rank keeps the resulting table.
+    #[must_use]
     pub fn on_ranks(self, rank_of: impl FnMut(Index) -> usize) -> Self {
         Self { placement: Placement::Ranks(self.table(rank_of)), ..self }
     }
 
     /// Puts each actor on the worker that `worker_of` gives. Workers are numbered across the job,
     /// rank by rank. Every rank keeps the resulting table.
+    #[must_use]
     pub fn on_workers(self, worker_of: impl FnMut(Index) -> usize) -> Self {
         Self { placement: Placement::Workers(self.table(worker_of)), ..self }
     }
 
     /// Keeps balancers from moving the actors, which otherwise only start where they are placed.
+    #[must_use]
     pub fn pinned(self) -> Self {
         Self { pinned: true, ..self }
     }

@@ -9,6 +9,7 @@ pub(crate) use partial::{Fold, Partial};
 use crate::Subset;
 use crate::array::ArrayId;
 use crate::names::name_id;
+use std::fmt;
 use std::marker::PhantomData;
 
 /// A named reduction of values of type `T` by the operator `O`.
@@ -24,6 +25,12 @@ pub struct Reduce<T, O> {
     pub(crate) for_driver: bool,
     pub(crate) subset: Option<(ArrayId, u32)>,
     types: PhantomData<fn(T, O)>,
+}
+
+impl<T, O> fmt::Debug for Reduce<T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reduce").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl<T, O> Clone for Reduce<T, O> {
@@ -52,6 +59,7 @@ impl<T, O: Op<T>> Reduce<T, O> {
     }
 
     /// The same reduction among the actors of `subset` only. It has rounds of its own.
+    #[must_use]
     pub fn over<A>(self, subset: Subset<A>) -> Self {
         Self { subset: Some((subset.array, subset.id)), ..self }
     }

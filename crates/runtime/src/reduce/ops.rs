@@ -17,16 +17,22 @@ pub trait Op<T>: 'static {
 }
 
 /// Adds numbers. Integers wrap on overflow.
+#[derive(Clone, Copy, Debug)]
 pub struct Sum;
 /// Multiplies numbers. Integers wrap on overflow.
+#[derive(Clone, Copy, Debug)]
 pub struct Product;
 /// The smallest number, or NaN if any is NaN.
+#[derive(Clone, Copy, Debug)]
 pub struct Min;
 /// The largest number, or NaN if any is NaN.
+#[derive(Clone, Copy, Debug)]
 pub struct Max;
 /// Whether every value is `true`.
+#[derive(Clone, Copy, Debug)]
 pub struct All;
 /// Whether some value is `true`.
+#[derive(Clone, Copy, Debug)]
 pub struct Any;
 
 macro_rules! op {

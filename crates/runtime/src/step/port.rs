@@ -3,6 +3,7 @@
 use super::WaitKey;
 use crate::names::name_id;
 use crate::{Face, Index};
+use std::fmt;
 use std::marker::PhantomData;
 
 /// A named input that carries values of type `T`, with one place for each slot of type `S`.
@@ -12,6 +13,12 @@ pub struct Port<T, S = ()> {
     name: &'static str,
     id: u64,
     types: PhantomData<fn(T, S)>,
+}
+
+impl<T, S> fmt::Debug for Port<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Port").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl<T, S> Clone for Port<T, S> {

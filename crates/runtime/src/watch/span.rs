@@ -3,6 +3,7 @@
 use crate::worker::Worker;
 use crate::{Runtime, Site};
 use imbrex_trace::{Actor, Record};
+use std::fmt;
 
 /// Marks the time until it is dropped in the trace. Without `IMBREX_TRACE` it does nothing.
 #[must_use = "a span ends when it is dropped; keep it with `let _span = …`"]
@@ -10,6 +11,12 @@ pub struct Span<'a> {
     worker: &'a Worker,
     /// Its name, its beginning and whose it is.
     open: Option<(u32, u64, Option<Actor>)>,
+}
+
+impl fmt::Debug for Span<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Span").finish_non_exhaustive()
+    }
 }
 
 impl<'a> Span<'a> {

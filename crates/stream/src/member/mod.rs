@@ -16,6 +16,7 @@ use crate::{End, Group, Plan, Stage, Totals};
 use imbrex_core::wire::Parcel;
 use imbrex_runtime::{Actor, Cx, Error, Handle, Result, Site};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -33,6 +34,12 @@ pub struct Member {
     attending: Arc<AtomicBool>,
     /// Whether the job is being kept from quiescence, for another program's sake.
     holding: bool,
+}
+
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Member").finish_non_exhaustive()
+    }
 }
 
 /// A stage on this worker.
