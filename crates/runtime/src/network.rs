@@ -6,7 +6,6 @@ use imbrex_topology::{Network, Topology};
 use std::fmt;
 
 #[cfg(test)]
-#[path = "network_tests.rs"]
 mod tests;
 
 pub(crate) const TOPOLOGY: &str = "IMBREX_TOPOLOGY";
