@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// The text of a file of at most `most` bytes, with `\n` for every line end.
 ///
 /// # Errors
-/// A phrase to follow the file's name, if it cannot be read, is too large or is not text.
-pub fn read_text(path: &Path, most: u64) -> Result<String, String> {
+/// A phrase to follow the file's name, if it cannot be read, is too large or is not text. In the
+/// last case it says to save the file as `form`.
+pub fn read_text(path: &Path, most: u64, form: &str) -> Result<String, String> {
     let unreadable = |error| format!("cannot be read: {error}");
     let file = File::open(path).map_err(unreadable)?;
     let mut bytes = Vec::new();
@@ -19,10 +20,12 @@ pub fn read_text(path: &Path, most: u64) -> Result<String, String> {
     {
         return Err(format!("is too large; the limit is {} MiB", most >> 20));
     }
-    decode(&bytes)
+    decode(&bytes).ok_or_else(|| {
+        format!("is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as {form}")
+    })
 }
 
-fn decode(bytes: &[u8]) -> Result<String, String> {
+fn decode(bytes: &[u8]) -> Option<String> {
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
     };
@@ -32,13 +35,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         // Other encodings differ only in titles and notes.
         bytes => String::from_utf8_lossy(bytes),
     };
-    if text.contains('\0') {
-        return Err(
-            "is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8".into()
-        );
-    }
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Replaces the file with what `write` writes. A reader sees the old file or the new, never a part.
@@ -82,15 +80,16 @@ mod tests {
         };
         let narrow = ["é\nb\n", "\u{feff}é\r\nb\r\n\u{1a}", "é\rb\r"].map(Vec::from);
         for bytes in narrow.into_iter().chain([wide(u16::to_le_bytes), wide(u16::to_be_bytes)]) {
-            assert_eq!(decode(&bytes).as_deref(), Ok("é\nb\n"));
+            assert_eq!(decode(&bytes).as_deref(), Some("é\nb\n"));
         }
-        assert!(decode(b"a\0b\0").unwrap_err().contains("save it as UTF-8"));
+        assert_eq!(decode(b"a\0b\0"), None);
     }
 
     #[cfg(unix)]
     #[test]
     fn an_endless_file_is_refused() {
-        assert!(read_text("/dev/zero".as_ref(), 1 << 20).unwrap_err().contains("limit is 1 MiB"));
+        let why = read_text("/dev/zero".as_ref(), 1 << 20, "UTF-8").unwrap_err();
+        assert!(why.contains("limit is 1 MiB"));
     }
 
     #[test]

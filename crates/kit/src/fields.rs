@@ -32,8 +32,5 @@ pub fn random(rows: usize, columns: usize, seed: u64) -> Vec<f64> {
 
 /// The number at `index` in SplitMix64's sequence, scaled to lie from 0 to 1.
 fn fraction(seed: u64, index: usize) -> f64 {
-    let mut bits = seed.wrapping_add((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    ((bits ^ (bits >> 31)) >> 11) as f64 / (1u64 << 53) as f64
+    (imbrex_core::random::nth(seed, index as u64) >> 11) as f64 / (1u64 << 53) as f64
 }

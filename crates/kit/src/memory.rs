@@ -1,13 +1,13 @@
 //! How much memory is in use, and refusing a problem that cannot fit before the kernel kills it.
 
-use crate::program;
+use imbrex_core::launcher;
 use std::fs;
 
 /// Checks that `bytes`, spread over the job's `ranks`, can fit. The error ends with `advice`.
 ///
 /// Under a launcher each rank may have a machine like this one; otherwise they share it.
 pub fn check(bytes: f64, ranks: usize, advice: &str) -> Result<(), String> {
-    let machines = if program::launcher_rank().is_some() { ranks } else { 1 };
+    let machines = if launcher().is_some() { ranks } else { 1 };
     match installed() {
         Some(each) if bytes > each * machines as f64 => Err(format!(
             "this needs about {:.1} GB of memory, and there are at most {:.1} GB; {advice}",

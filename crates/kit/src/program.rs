@@ -7,19 +7,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
-use std::{env, process, thread};
+use std::{process, thread};
 
+use imbrex_core::launcher;
 use serde_json::Value;
-
-/// Where launchers put the rank. Slurm's is last, since `mpirun` may run inside a Slurm job.
-const RANK_VARIABLES: [&str; 6] = [
-    "OMPI_COMM_WORLD_RANK",
-    "MV2_COMM_WORLD_RANK",
-    "PMI_RANK",
-    "PMIX_RANK",
-    "PALS_RANKID",
-    "SLURM_PROCID",
-];
 
 /// A launcher kills the job when any rank fails, so the others give rank 0 this long to say why.
 const GRACE: Duration = Duration::from_secs(2);
@@ -74,12 +65,8 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
-pub(crate) fn launcher_rank() -> Option<u64> {
-    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
-}
-
 fn exit_together(status: i32, explain: impl FnOnce()) -> ! {
-    if launcher_rank().unwrap_or(0) == 0 {
+    if launcher().is_none_or(|launch| launch.rank == 0) {
         explain();
     } else if status != 0 {
         thread::sleep(GRACE);

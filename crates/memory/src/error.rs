@@ -33,9 +33,7 @@ impl std::error::Error for Error {}
 /// A clause that names the nearest of `right`, and then all of them if they are few.
 pub(crate) fn suggest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> String {
     let right: Vec<_> = right.into_iter().collect();
-    let distance =
-        |name: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
-    match right.iter().min_by_key(distance) {
+    match imbrex_core::hint::nearest(wrong, &right) {
         None => String::new(),
         Some(nearest) if right.len() > 12 => format!("; did you mean `{nearest}`?"),
         Some(nearest) => {

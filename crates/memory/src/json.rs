@@ -27,7 +27,7 @@ const MOST_BYTES: u64 = 16 << 20;
 /// Reads a file. Errors start with `the {what} {path}`.
 pub(crate) fn load<T: DeserializeOwned>(path: impl AsRef<Path>, what: &str) -> Result<T> {
     let what = format!("{what} {}", path.as_ref().display());
-    let text = file::read_text(path.as_ref(), MOST_BYTES);
+    let text = file::read_text(path.as_ref(), MOST_BYTES, "UTF-8");
     parse(&text.map_err(|why| Error::new(format!("the {what} {why}")))?, &what)
 }
 

@@ -10,7 +10,6 @@ mod emulated;
 mod endpoint;
 mod error;
 mod frame;
-mod launch;
 #[doc(hidden)]
 pub mod link;
 mod local;
@@ -28,7 +27,7 @@ mod tests;
 pub use endpoint::{Counters, Endpoint, Idle};
 pub use error::NetError;
 pub use frame::{Frame, Lane};
-pub use launch::{Launch, launcher};
+pub use imbrex_core::{Launch, launcher};
 pub use local::{Ring, in_process};
 pub use options::{Clock, Options};
 pub use spec::LinkSpec;

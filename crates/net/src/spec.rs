@@ -1,6 +1,7 @@
 //! The description of an emulated link, and its text form.
 
 use crate::NetError;
+use imbrex_core::hint;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -144,11 +145,8 @@ fn quantity(key: &str, text: &str, units: &Units) -> Result<f64, String> {
 
 fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     // "Gbps" means Gbit/s, though it looks more like GB/s.
-    let folded = word.replace("bps", "bit/s").to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&folded, &name.to_lowercase());
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let hint = nearest.filter(|name| likeness(name) > 0.6);
-    let hint = hint.map(|name| format!(" (did you mean `{name}`?)")).unwrap_or_default();
+    let meant = hint::likest(&word.replace("bps", "bit/s"), known.iter().copied(), 0.6);
+    let hint = meant.map(|at| format!(" (did you mean `{}`?)", known[at])).unwrap_or_default();
     format!("`{word}` is not a {what}{hint}; the {what}s are {}", known.join(", "))
 }
 

@@ -1,8 +1,8 @@
 //! Plans as JSON files.
 
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
 
+use imbrex_core::file;
 use serde::Deserialize;
 use serde_json::Number;
 
@@ -11,6 +11,7 @@ use crate::{Demand, Error, Flow, Path, Plan, Result, Topology, plan::link};
 
 /// The version of the files that this release writes, and the newest that it reads.
 pub(crate) const VERSION: u32 = 1;
+const MOST_BYTES: u64 = 1 << 30;
 
 /// The keys that say whether the rest can be read at all.
 #[derive(Deserialize)]
@@ -49,32 +50,16 @@ impl Plan {
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
         let path = path.as_ref();
-        self.write(path)
-            .map_err(|why| Error::new(format!("cannot save the plan as {}: {why}", path.display())))
-    }
-
-    fn write(&self, path: &std::path::Path) -> std::io::Result<()> {
-        let write_to = |file: &std::fs::File| {
-            let mut out = BufWriter::new(file);
-            serde_json::to_writer(&mut out, self)?;
-            out.write_all(b"\n")?;
-            out.flush()
-        };
-        // A rename would replace a pipe or a device, or a link in place of the file it leads to.
-        if path.metadata().is_ok_and(|there| !there.is_file()) {
-            return write_to(&std::fs::File::create(path)?);
-        }
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        // Opened here, since a temporary file would be readable only by its owner.
-        let draft = tempfile::Builder::new()
-            .make_in(path.parent().unwrap_or(&path), |name| std::fs::File::create_new(name))?;
-        write_to(draft.as_file())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
+        file::replace(path, |out| {
+            serde_json::to_writer(&mut *out, self)?;
+            out.write_all(b"\n")
+        })
+        .map_err(|why| Error::new(format!("cannot save the plan as {}: {why}", path.display())))
     }
 
     /// Reads a plan for `topology`. Only the keys `version` and `flows` are needed.
+    ///
+    /// The file is UTF-8, or UTF-16 with a byte-order mark, and at most 1 GiB.
     ///
     /// The busiest link is worked out again. So is the lower bound, unless the file has one that
     /// its flows do not contradict.
@@ -84,9 +69,9 @@ impl Plan {
     /// if a path has the wrong ends, a link that `topology` lacks or a negative size.
     pub fn load(path: impl AsRef<std::path::Path>, topology: &Topology) -> Result<Self> {
         let path = path.as_ref();
-        std::fs::read_to_string(path)
-            .map_err(|why| Error::new(format!("cannot read the plan: {why}")))
-            .and_then(|text| parse(text.trim_start_matches('\u{feff}'), topology))
+        file::read_text(path, MOST_BYTES, "UTF-8")
+            .map_err(|why| Error::new(format!("the plan {why}")))
+            .and_then(|text| parse(&text, topology))
             .map_err(|why| Error::new(format!("{}: {why}", path.display())))
     }
 }

@@ -1,7 +1,7 @@
 //! `IMBREX_BALANCE`: who chooses the actors' places at a sync.
 
-use crate::settings::suggest;
 use imbrex_balance::Balancer;
+use imbrex_core::hint::suggest;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! The settings of GPU offload. They are checked here with all others, and used by `imbrex-gpu`.
 
-use crate::settings::suggest;
+use imbrex_core::hint::suggest;
 use std::path::PathBuf;
 
 /// Where kernels run.

@@ -1,6 +1,6 @@
 //! `IMBREX_POLICY`, which `imbrex predict` reads too.
 
-use crate::settings::suggest;
+use imbrex_core::hint::suggest;
 use std::fmt;
 use std::str::FromStr;
 

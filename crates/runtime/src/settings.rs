@@ -6,10 +6,11 @@ use crate::network::{NODE_MAP, TOPOLOGY, Wiring};
 use crate::offload::{Devices, Offloading, Placement};
 use crate::sim::Faults;
 use crate::{Error, Policy, Result};
+use imbrex_core::hint::suggest;
+use imbrex_core::units;
 use imbrex_net::LinkSpec;
 use imbrex_team::Spread;
 use std::ffi::{OsStr, OsString};
-
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -218,13 +219,6 @@ impl Settings {
     }
 }
 
-pub(crate) fn suggest(wrong: &str, right: &[&str]) -> String {
-    let distance =
-        |name: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
-    let nearest = right.iter().min_by_key(distance).unwrap_or(&"");
-    format!("; did you mean {nearest}? The choices are {}", right.join(", "))
-}
-
 fn count(text: &str, most: u64) -> Result<u64, String> {
     number(text, 1..=most)
 }
@@ -259,15 +253,12 @@ fn switch(text: &str) -> Result<bool, String> {
 
 fn size(text: &str) -> Result<u64, String> {
     const UNITS: [&str; 9] = ["B", "kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB"];
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = if unit.is_empty() { "B" } else { unit };
-    let scale = match UNITS.iter().position(|known| known.eq_ignore_ascii_case(unit)) {
-        Some(power @ ..5) => 1000f64.powi(power as i32),
-        Some(power) => 1024f64.powi(power as i32 - 4),
-        None => return Err(format!("`{unit}` is not a unit{}", suggest(unit, &UNITS))),
+    let (number, unit) = units::split(text);
+    let Some(scale) = units::bytes_in(unit) else {
+        return Err(format!("`{unit}` is not a unit{}", suggest(unit, &UNITS)));
     };
-    let bytes = number.trim().parse().map(|number: f64| (number * scale) as u64);
-    bytes.ok().filter(|&bytes| bytes >= 4096).ok_or("give 4KiB or more, such as 512MiB".into())
+    let bytes = number.filter(|number| number.is_finite()).map(|number| (number * scale) as u64);
+    bytes.filter(|&bytes| bytes >= 4096).ok_or("give 4KiB or more, such as 512MiB".into())
 }
 
 fn link(text: &str) -> Result<Option<LinkSpec>, String> {

@@ -1,5 +1,6 @@
 //! Physical units, from text.
 
+use imbrex_core::hint;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
@@ -160,9 +161,8 @@ fn symbol(word: &str) -> Result<Size, String> {
     let lower = word.to_lowercase();
     let by_case = || symbols().map(|(symbol, _)| symbol).find(|s| s.to_lowercase() == lower);
     let by_name = || {
-        let likeness = |name: &str| strsim::jaro_winkler(name, &lower);
-        let best = UNITS.iter().max_by(|a, b| likeness(a.1).total_cmp(&likeness(b.1)))?;
-        (lower.len() > 2 && likeness(best.1) > 0.85).then(|| best.0.to_owned())
+        let meant = hint::likest(word, UNITS.iter().map(|unit| unit.1), 0.85)?;
+        (lower.len() > 2).then(|| UNITS[meant].0.to_owned())
     };
     Err(match by_case().or_else(by_name) {
         Some(guess) => format!("{word:?} is unknown; did you mean {guess:?}?"),

@@ -57,7 +57,7 @@ pub use layout::{Layout, Spread, Wish};
 #[doc(hidden)]
 pub use lead::{alone, lead};
 #[doc(hidden)]
-pub use machine::{Cpu, Machine};
+pub use machine::{Cpu, Machine, parse_cpu_list};
 #[doc(hidden)]
 pub use mode::Mode;
 #[doc(hidden)]

@@ -34,7 +34,7 @@ impl std::error::Error for Error {}
 
 /// A question that offers the one of `known` that `word` is a slip for, or nothing.
 pub(crate) fn suggest(word: &str, known: &[&str]) -> String {
-    let slips = known.iter().map(|name| (strsim::damerau_levenshtein(word, name), name));
+    let slips = known.iter().map(|name| (imbrex_core::hint::slips(word, name), name));
     match slips.min() {
         Some((1..=2, name)) => format!(" (did you mean `{name}`?)"),
         _ => String::new(),

@@ -10,11 +10,14 @@ mod text;
 use std::fmt::Display;
 use std::path::Path;
 
+use imbrex_core::{file, hint};
+
 use crate::error::suggest;
 use crate::{Error, Result};
 use number::Decimal;
 use text::Records;
 
+const MAX_BYTES: u64 = 128 << 20;
 /// In the order that they are tried.
 const SEPARATORS: [char; 5] = ['\t', ';', ',', '|', ' '];
 /// How many rows may come before a header, blank ones and comments aside.
@@ -57,7 +60,8 @@ pub fn read(
     required: usize,
     mut each: impl FnMut(&Row<'_>) -> Result<()>,
 ) -> Result<()> {
-    let text = text::load(path).map_err(|why| Error(format!("{}: {why}", path.display())))?;
+    let text = file::read_text(path, MAX_BYTES, "CSV")
+        .map_err(|why| Error(format!("{}: {why}", path.display())))?;
     let layout = Layout::find(&text, columns, required).map_err(|(l, why)| fault(path, l, why))?;
     let Some(layout) = &layout else {
         let (path, header) = (path.display(), columns[..required].join(","));
@@ -248,9 +252,8 @@ impl Row<'_> {
                 )));
             };
             let mut absent = (required..places.len()).filter(|&column| places[column].is_none());
-            let meant = absent.find(|&column| {
-                column == required || strsim::damerau_levenshtein(name, self.columns[column]) < 2
-            });
+            let meant = absent
+                .find(|&column| column == required || hint::slips(name, self.columns[column]) < 2);
             if let Some(meant) = meant.filter(|_| !name.is_empty() && number::is_number(cell)) {
                 let (name, meant) = (quote(name), self.columns[meant]);
                 return Err(self.error(format!(

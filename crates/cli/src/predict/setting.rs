@@ -144,7 +144,7 @@ impl fmt::Display for Topology {
 
 fn suggest(wrong: &str, right: &[&str]) -> String {
     let distance = |name: &&&str| {
-        strsim::damerau_levenshtein(wrong, name.split_once(':').map_or(name, |(kind, _)| kind))
+        imbrex_core::hint::slips(wrong, name.split_once(':').map_or(name, |(kind, _)| kind))
     };
     let nearest = right.iter().min_by_key(distance).unwrap_or(&"");
     format!("; did you mean {nearest}? The choices are {}", right.join(", "))

@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use super::{Dice, entries};
+use super::entries;
 use crate::{Geometry, Trouble};
+use imbrex_core::random::Dice;
 use libloading::Library;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -100,7 +101,7 @@ impl Entry {
         let Geometry { grid, block, .. } = geometry;
         let blocks: u64 = grid.iter().map(|&n| u64::from(n)).product();
         // A stride that shares no factor with the number of blocks visits each of them once.
-        let mut stride = 1 + dice.below(blocks);
+        let mut stride = 1 + dice.roll() % blocks;
         while common_divisor(stride, blocks) != 1 {
             stride -= 1;
         }
@@ -110,7 +111,7 @@ impl Entry {
             rest = &rest[size.div_ceil(16)..];
             place
         }));
-        let first = dice.below(blocks);
+        let first = dice.roll() % blocks;
         let plan = Plan { grid, block, blocks, first, stride, params: places.as_ptr() };
         // SAFETY: each place holds a parameter of the right size; the caller vouches for the rest.
         unsafe { (self.run)(&plan) }

@@ -2,11 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use super::Dice;
 use super::memory::{Block, Blocks, pointer};
 use super::report::{Logged, Tally};
 use super::streams::{Next, Streams, Work};
 use crate::{TestSpec, Trouble};
+use imbrex_core::random::Dice;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 

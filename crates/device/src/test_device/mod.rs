@@ -37,22 +37,6 @@ const MOST_SHARED: u32 = 227 << 10;
 /// tell them from another's.
 const HANDLES: usize = 1 << 20;
 
-/// Seeded random numbers (SplitMix64).
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let x = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        x ^ (x >> 31)
-    }
-
-    fn below(&mut self, bound: u64) -> u64 {
-        self.roll() % bound
-    }
-}
-
 /// A [`Device`] that is not a GPU, and is stricter than one.
 ///
 /// Its memory starts as garbage, and a copy that leaves its allocation fails the device. A thread of

@@ -1,20 +1,10 @@
 //! What a test device is like, and how that is written.
 
+use imbrex_core::units::{self, bytes_in, nanoseconds_in};
 use std::str::FromStr;
 use std::time::Duration;
 
 const MOST_DEVICES: u64 = 64;
-const SIZES: &[(&str, f64)] = &[
-    ("", 1.0),
-    ("b", 1.0),
-    ("kb", 1e3),
-    ("mb", 1e6),
-    ("gb", 1e9),
-    ("kib", 1024.0),
-    ("mib", 1048576.0),
-    ("gib", 1073741824.0),
-];
-const TIMES: &[(&str, f64)] = &[("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
 
 /// What a test device is like. It parses from text such as `count=2,memory=64MiB`, in which the
 /// keys are the fields' names. Times are at most a minute.
@@ -69,9 +59,10 @@ impl FromStr for TestSpec {
             let (key, value) = lower.split_once('=').unwrap_or((&lower, ""));
             let value = value.trim();
             let wants = |what: &str| format!("`{part}` needs {what}");
-            let size = |value| quantity(value, SIZES).filter(|&bytes| bytes >= 1.0);
+            let size = |value| quantity(value, bytes_in).filter(|&bytes| bytes >= 1.0);
             let time = || {
-                let time = quantity(value, TIMES).or((value == "0").then_some(0.0));
+                let time = quantity(value, nanoseconds_in).map(|nanos| nanos / 1e9);
+                let time = time.or((value == "0").then_some(0.0));
                 time.filter(|&time| time <= 60.0).ok_or(wants("a time of up to 60s, such as 5us"))
             };
             let switch = || match value {
@@ -106,9 +97,7 @@ impl FromStr for TestSpec {
     }
 }
 
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number: f64 = text[..text.len() - unit.len()].parse().ok()?;
-    let (_, scale) = units.iter().find(|(name, _)| *name == unit.trim())?;
-    Some(number * scale)
+fn quantity(text: &str, scale: fn(&str) -> Option<f64>) -> Option<f64> {
+    let (number, unit) = units::split(text);
+    Some(number? * scale(unit)?).filter(|value| (0.0..f64::INFINITY).contains(value))
 }

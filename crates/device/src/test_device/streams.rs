@@ -1,8 +1,8 @@
 //! The work in a device's streams, and which of it comes next.
 
-use super::Dice;
 use super::compiler::{Entry, Params};
 use crate::{Geometry, Rows, TestSpec};
+use imbrex_core::random::Dice;
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;

@@ -178,7 +178,15 @@ fn a_spec_reads_as_people_write_it() {
     let spec = " Count=2, memory = 1.5 KiB,latency=5us,thread=0,run=OFF,".parse();
     let (latency, usual) = (Duration::from_micros(5), TestSpec::default());
     assert_eq!(spec, Ok(TestSpec { count: 2, memory: 1536, latency, run: false, ..usual }));
-    for bad in ["count=0", "memory=lots", "latency=5", "bandwidth=0GB/s", "run", "colour=red"] {
+    for bad in [
+        "count=0",
+        "memory=lots",
+        "latency=5",
+        "jitter=-1s",
+        "bandwidth=0GB/s",
+        "run",
+        "colour=red",
+    ] {
         assert!(bad.parse::<TestSpec>().unwrap_err().contains(bad));
     }
 }

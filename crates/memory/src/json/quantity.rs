@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use imbrex_core::units;
 use serde::de::{self, Deserialize, Deserializer};
 use serde::{Serialize, Serializer};
 
@@ -21,25 +22,8 @@ pub(crate) struct Latency(pub(crate) f64);
 
 fn bytes_in(unit: &str) -> Option<f64> {
     // `Gb` means bits to some people and bytes to others. `gb` can only be `GB` in lower case.
-    if unit.ends_with('b') && unit.starts_with(char::is_uppercase) {
-        return None;
-    }
-    let unit = unit.to_lowercase();
-    let among = |units: [&str; 6], base: u64| {
-        Some(base.pow(units.iter().position(|&known| known == unit)? as u32) as f64)
-    };
-    among(["b", "kb", "mb", "gb", "tb", "pb"], 1000)
-        .or_else(|| among(["bytes", "kib", "mib", "gib", "tib", "pib"], 1024))
-}
-
-fn nanoseconds_in(unit: &str) -> Option<f64> {
-    match unit.to_lowercase().as_str() {
-        "ns" => Some(1.0),
-        "us" | "µs" | "μs" => Some(1e3),
-        "ms" => Some(1e6),
-        "s" => Some(1e9),
-        _ => None,
-    }
+    let is_unclear = unit.ends_with('b') && unit.starts_with(char::is_uppercase);
+    units::bytes_in(unit).filter(|_| !is_unclear)
 }
 
 /// Reads one kind of quantity, in the unit of its plain numbers.
@@ -75,11 +59,10 @@ impl<T> de::Visitor<'_> for Quantity<T> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         let text = text.trim();
-        let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
-        let unit = &text[number.len()..];
+        let (number, unit) = units::split(text);
         let scale = if unit.is_empty() { Some(1.0) } else { (self.unit)(unit) };
-        match (number.trim().parse::<f64>(), scale) {
-            (Ok(number), Some(scale)) => self.visit_f64(number * scale),
+        match (number, scale) {
+            (Some(number), Some(scale)) => self.visit_f64(number * scale),
             _ => {
                 Err(E::custom(format!("cannot read \"{}\"; write {}", brief(text), self.expected)))
             }
@@ -113,7 +96,7 @@ impl<'de> Deserialize<'de> for Latency {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Quantity {
             expected: "a number of nanoseconds, or a time such as \"130ns\"",
-            unit: nanoseconds_in,
+            unit: units::nanoseconds_in,
             whole: |time| Self(time as f64 / 1e9),
             real: |time| Self(time / 1e9),
         })

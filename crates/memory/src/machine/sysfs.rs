@@ -141,12 +141,7 @@ fn total(meminfo: &str) -> u64 {
 
 /// The numbers in a list such as `0-3,8`. There are none if it is malformed.
 fn list(text: &str) -> Vec<usize> {
-    let range = |item: &str| {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        Some(first.parse::<u16>().ok()?..=last.parse().ok()?)
-    };
-    let ranges: Option<Vec<_>> = text.trim().split(',').map(range).collect();
-    ranges.into_iter().flatten().flatten().map(usize::from).collect()
+    imbrex_team::parse_cpu_list(text).unwrap_or_default()
 }
 
 fn entries(folder: PathBuf) -> impl Iterator<Item = (String, PathBuf)> {

@@ -42,6 +42,16 @@ fn the_fixture_and_a_plan_with_only_the_needed_keys_load() {
 }
 
 #[test]
+fn a_plan_may_be_utf_16_and_has_a_size_limit() {
+    let (file, torus) = (tempfile::NamedTempFile::new().unwrap(), topology("torus:4x4"));
+    let wide = Vec::from_iter(format!("\u{feff}{BARE}").encode_utf16().flat_map(u16::to_le_bytes));
+    std::fs::write(&file, wide).unwrap();
+    assert_eq!(Plan::load(&file, &torus).unwrap(), load(BARE, "torus:4x4").unwrap());
+    file.as_file().set_len((1 << 30) + 1).unwrap();
+    assert!(Plan::load(&file, &torus).unwrap_err().to_string().contains("limit is 1024 MiB"));
+}
+
+#[test]
 fn bad_plans_are_refused_by_name() {
     for (old, new, words) in [
         (r#""version": 1"#, r#""version": 2"#, "version 2"),

@@ -208,7 +208,5 @@ fn fewest_hops(branches: &[Branch]) -> u32 {
 
 /// Scatters `x` over 62 bits, so that ties favour no direction. Small sums cannot overflow.
 pub(super) fn mix(x: u64) -> u64 {
-    let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (x ^ x >> 31) >> 2
+    imbrex_core::random::scatter(x) >> 2
 }

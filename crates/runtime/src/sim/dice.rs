@@ -1,5 +1,7 @@
 //! The numbers that a seed gives. They use only integers, so every machine draws the same.
 
+use imbrex_core::random::{self, scatter};
+
 /// What a stream of numbers is for. Each has its own, so that one does not shift another.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
@@ -8,13 +10,6 @@ pub(super) enum Purpose {
     Faults,
     Worker,
     Link,
-}
-
-/// SplitMix64's output function (Steele, Lea and Flood, 2014).
-fn mix(mut word: u64) -> u64 {
-    word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    word ^ (word >> 31)
 }
 
 /// Each seed has a temper of its own. One makes messages quick beside tasks and another slow; one
@@ -33,16 +28,18 @@ struct Temper {
 const CALM: Temper = Temper { delay: 6, cost: 7, late_odds: u64::MAX };
 
 pub(super) struct Dice {
-    state: u64,
+    numbers: random::Dice,
     temper: Temper,
 }
 
 impl Dice {
     pub(super) fn new(seed: u64, purpose: Purpose, number: u64) -> Self {
-        let start = |purpose, number| mix(mix(mix(seed) ^ purpose as u64) ^ number);
-        let mut dice = Self { state: start(Purpose::Temper, 0), temper: Temper::default() };
+        let start = |purpose, number| {
+            random::Dice(scatter(scatter(scatter(seed) ^ purpose as u64) ^ number))
+        };
+        let mut dice = Self { numbers: start(Purpose::Temper, 0), temper: Temper::default() };
         let (delay, cost, late_odds) = (8 + dice.below(9), 7 + dice.below(9), 2 << dice.below(6));
-        Self { state: start(purpose, number), temper: Temper { delay, cost, late_odds } }
+        Self { numbers: start(purpose, number), temper: Temper { delay, cost, late_odds } }
     }
 
     pub(super) fn calm_if(self, is_calm: bool) -> Self {
@@ -50,8 +47,7 @@ impl Dice {
     }
 
     pub(super) fn below(&mut self, bound: u64) -> u64 {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        ((u128::from(mix(self.state)) * u128::from(bound)) >> 64) as u64
+        ((u128::from(self.numbers.roll()) * u128::from(bound)) >> 64) as u64
     }
 
     /// Below `2^most`, with each size as likely as the next.

@@ -1,9 +1,9 @@
 //! `IMBREX_SIM_FAULTS`: what goes wrong with the simulated machine.
 
 use super::dice::{Dice, Purpose};
-use crate::settings::suggest;
 use crate::{Error, Result};
 use imbrex_core::Rank;
+use imbrex_core::hint::suggest;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;

@@ -7,10 +7,12 @@ const MAX_CPU: usize = 1 << 16;
 
 /// The numbers in a file, in rising order. `None` if it is missing, malformed or empty.
 pub(super) fn read(path: &Path) -> Option<Vec<usize>> {
-    parse(&std::fs::read_to_string(path).ok()?)
+    parse_cpu_list(&std::fs::read_to_string(path).ok()?)
 }
 
-fn parse(text: &str) -> Option<Vec<usize>> {
+/// The numbers in a list of CPUs or nodes such as `0-3,8`, in rising order. `None` if it is
+/// malformed or empty.
+pub fn parse_cpu_list(text: &str) -> Option<Vec<usize>> {
     let mut cpus = Vec::new();
     for item in text.trim().split(',') {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
@@ -27,13 +29,13 @@ fn parse(text: &str) -> Option<Vec<usize>> {
 
 #[cfg(test)]
 mod tests {
-    use super::parse;
+    use super::parse_cpu_list;
 
     #[test]
     fn lists_are_read_whole_or_not_at_all() {
-        assert_eq!(parse("8,0-2,10-11\n"), Some(vec![0, 1, 2, 8, 10, 11]));
+        assert_eq!(parse_cpu_list("8,0-2,10-11\n"), Some(vec![0, 1, 2, 8, 10, 11]));
         for bad in ["", "\n", "3-1", "0,x", "0-", "0-99999999999"] {
-            assert_eq!(parse(bad), None, "{bad:?}");
+            assert_eq!(parse_cpu_list(bad), None, "{bad:?}");
         }
     }
 }

@@ -12,6 +12,8 @@ pub(crate) mod binding;
 
 use std::path::Path;
 
+pub use cpu_list::parse_cpu_list;
+
 /// One hardware thread. CPUs are ordered by node and then by core, so neighbours are adjacent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]

@@ -1,38 +1,4 @@
-//! From a file to rows of cells.
-
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-const MAX_BYTES: u64 = 128 << 20;
-
-/// The file's text, with `\n` for every line end.
-pub(super) fn load(path: &Path) -> Result<String, String> {
-    let unreadable = |error| format!("cannot be read: {error}");
-    let file = File::open(path).map_err(unreadable)?;
-    let mut bytes = Vec::new();
-    if file.metadata().map_err(unreadable)?.len() > MAX_BYTES
-        || file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES
-    {
-        return Err(format!("is too large; the limit is {} MiB", MAX_BYTES >> 20));
-    }
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes).into(),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes).into(),
-        // Other encodings differ only in titles and notes.
-        bytes => String::from_utf8_lossy(bytes),
-    };
-    if text.contains('\0') {
-        return Err(
-            "is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as CSV".into()
-        );
-    }
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
+//! From text to rows of cells.
 
 /// Whether `text` starts a comment or a Markdown fence. A spreadsheet's `#N/A` or `####` does not:
 /// it stands for a lost value.

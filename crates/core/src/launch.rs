@@ -1,6 +1,6 @@
 //! Recognises a process that `mpirun` or `srun` started.
 
-use imbrex_core::Rank;
+use crate::Rank;
 
 /// This process's place in a job, as its launcher gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
