@@ -1,5 +1,51 @@
 #![doc = include_str!("../README.md")]
 
+/// Kernels for the cores and for GPUs.
+///
+/// ```
+/// use imbrex::gpu::{Offload, Plain, helper, kernel};
+/// use imbrex::*;
+///
+/// #[derive(Clone, Copy, Plain)]
+/// #[repr(C)]
+/// struct Body {
+///     mass: f32,
+///     speed: f32,
+/// }
+///
+/// #[helper]
+/// fn square(x: f32) -> f32 {
+///     x * x
+/// }
+///
+/// #[kernel]
+/// fn kinetic(i: usize, bodies: &[Body], energy: &mut f32) {
+///     *energy = 0.5 * bodies[i].mass * square(bodies[i].speed);
+/// }
+///
+/// # struct Cloud;
+/// # impl Actor for Cloud {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Cloud {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         let (bodies, mut energies) = ([Body { mass: 2.0, speed: 3.0 }; 4], [0.0; 4]);
+///         cx.offload(kinetic(4, &bodies, &mut energies)).await?;
+///         assert_eq!(energies, [9.0; 4]);
+///         Ok(Flow::Done)
+///     }
+/// }
+///
+/// fn main() -> Result<()> {
+///     Builder::new().register(kind::<Cloud>("cloud", 1).steps()).drive(|rt| {
+///         rt.spawn::<Cloud>("clouds", Shape::line(2), ())?;
+///         rt.run()
+///     })?;
+///     Ok(())
+/// }
+/// ```
+///
 #[cfg(feature = "gpu")]
 #[doc(inline)]
 pub use imbrex_gpu as gpu;

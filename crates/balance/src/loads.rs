@@ -8,7 +8,9 @@ use std::sync::Arc;
 /// for each; [`Loads::longest`] predicts how good the proposal is.
 ///
 /// ```
-/// # use imbrex_balance::{ActorLoad, Balancer, Loads, WorkerLoad};
+/// # use imbrex_balance as imbrex;
+/// use imbrex::{ActorLoad, Balancer, Loads, WorkerLoad};
+///
 /// /// Cuts the actors, in order of their coordinates, into runs of equal work.
 /// struct Slabs;
 ///

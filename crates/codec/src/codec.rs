@@ -33,6 +33,15 @@ pub enum Shuffle {
 /// As text it is `auto`, `none`, `zfp:BOUND`, or `lz4`, `zstd` or `zlib`. The last three may be
 /// followed by `:noshuffle`, `:shuffle` (the default) or `:bitshuffle`, and by a level from `:1`
 /// (the default) to `:9`.
+///
+/// ```
+/// # mod imbrex { pub use imbrex_codec as io; }
+/// use imbrex::io::{Codec, Compressor, Shuffle};
+///
+/// let small = Codec::Blosc { compressor: Compressor::Zstd, shuffle: Shuffle::Bit, level: 3 };
+/// assert_eq!("zstd:bitshuffle:3".parse(), Ok(small));
+/// assert_eq!(Codec::Zfp { bound: 1e-6 }.to_string(), "zfp:1e-6");
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Codec {

@@ -13,6 +13,17 @@ use std::ops::{Deref, DerefMut};
 /// It is used like a slice. Within a rank it moves by ownership. Between ranks, one of 16 KiB or
 /// more is sent from where it lies and received where it will stay, wherever it is in the
 /// message. Clones share their memory until one is written to.
+///
+/// ```
+/// # use imbrex_core as imbrex;
+/// use imbrex::Buf;
+///
+/// let grid = [[1.0, 2.0], [3.0, 4.0]];
+/// let column = Buf::from_fn(2, |row| grid[row][1]);
+/// let mut copy = column.clone();
+/// copy[0] = 0.0;
+/// assert_eq!((&column[..], &copy[..]), (&[2.0, 4.0][..], &[0.0, 4.0][..]));
+/// ```
 #[derive(Clone)]
 pub struct Buf<T> {
     bytes: Bytes,

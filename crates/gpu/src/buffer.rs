@@ -20,6 +20,33 @@ use std::sync::{Arc, Weak};
 /// A method that reads or changes its values first waits for the calls in flight that it must
 /// follow, and brings back what only the device has. So does serde, and so a buffer migrates and is
 /// checkpointed with its actor.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_gpu as gpu, imbrex_runtime::*}; }
+/// use imbrex::gpu::{Buffer, Region};
+/// use imbrex::*;
+///
+/// struct Tile(Buffer<f32>);
+///
+/// impl Actor for Tile {
+///     type Init = ();
+///     fn new((): (), site: &Site) -> Result<Self> {
+///         // The last column of three rows of four.
+///         let east = Region::rows(3, 3, 1, 4);
+///         let mut cells = Buffer::zeroed(site, 3 * 4)?.persistent().edges([east])?;
+///         cells.write(4..8, &[1.0, 2.0, 3.0, 4.0])?;
+///
+///         let mut edge = [0.0; 3];
+///         cells.read(east, &mut edge)?;
+///         assert_eq!(edge, [0.0, 4.0, 0.0]);
+///         Ok(Self(cells))
+///     }
+/// }
+///
+/// let job = Builder::new().register(kind::<Tile>("tile", 1));
+/// job.drive(|rt| rt.spawn::<Tile>("tiles", Shape::line(1), ()))?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Buffer<T> {
     pub(crate) store: Arc<Store>,
     element: PhantomData<T>,

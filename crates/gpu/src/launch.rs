@@ -112,6 +112,38 @@ impl Own {
 
 /// A call that runs only on a device, and is never batched. Its arrays are copied in and out as a
 /// `#[kernel]`'s are. Without a device it fails with [`NoDevice`](crate::ErrorKind::NoDevice).
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_gpu as gpu, imbrex_runtime::*}; }
+/// use imbrex::gpu::{ErrorKind, Launch, Module, Offload};
+/// use imbrex::*;
+///
+/// const TWICE: &str = r#"extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }"#;
+///
+/// # struct Doubler;
+/// # impl Actor for Doubler {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Doubler {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         let (module, mut values) = (Module::cuda(TWICE), [1.0f32, 2.0]);
+///         // SAFETY: `twice` takes one array of floats, and there is an element for each thread.
+///         let launch = unsafe { Launch::kernel(&module, "twice", [1; 3], [2, 1, 1]) };
+///         match cx.offload(launch.update(&mut values)).await {
+///             Ok(_) => assert_eq!(values, [2.0, 4.0]),
+///             Err(error) => assert_eq!(error.kind(), ErrorKind::NoDevice),
+///         }
+///         Ok(Flow::Done)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Doubler>("doubler", 1).steps()).drive(|rt| {
+///     rt.spawn::<Doubler>("doublers", Shape::line(1), ())?;
+///     rt.run()
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[must_use = "a launch does nothing until it is given to `offload` or `offload_then`"]
 #[derive(Debug)]
 pub struct Launch<'a>(Call<'a>);

@@ -33,6 +33,8 @@ mod sealed {
 }
 
 /// The methods of [`Cx`] that run kernels. `IMBREX_OFFLOAD` decides where each runs.
+///
+/// The page of the module `imbrex::gpu` has an example.
 pub trait Offload<A>: sealed::Sealed {
     /// Runs a call and waits for it. While the device has it, the worker runs other actors.
     ///

@@ -87,6 +87,15 @@ impl<T: Element, const N: usize> Mesh<T, N> {
 }
 
 /// A box of a field's cells.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_io as io, imbrex_runtime::*}; }
+/// use imbrex::io::Block;
+///
+/// // Two rows of three cells inside a halo of one, which lie at row 10 and column 30 of the mesh.
+/// let (cells, width) = (vec![0.0f64; 4 * 5], 5);
+/// let inner = Block::new([10, 30], [2, 3], &cells[width + 1..]).strides([width, 1]);
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Block<'a, T, const N: usize> {
     origin: [usize; N],

@@ -47,6 +47,44 @@ pub enum WhenFull {
 }
 
 /// A store of steps, and how to write it. Mistakes are reported by [`open`](Self::open).
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_io as io, imbrex_runtime::*}; }
+/// use imbrex::io::{self, Block, Codec, Field, Mesh, Output, Reader};
+/// use imbrex::*;
+///
+/// const HEAT: Field<f64> = Field::new("heat");
+///
+/// # struct Row;
+/// # impl Actor for Row {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Row {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         if HEAT.is_due(cx, cx.step()) {
+///             let (row, cells) = (cx.index().key(), [cx.step() as f64; 4]);
+///             HEAT.write(cx, cx.step(), Block::new([row, 0], [1, 4], &cells)).await?;
+///         }
+///         Ok(Flow::Continue)
+///     }
+/// }
+///
+/// # let scratch = tempfile::tempdir()?;
+/// # let path = scratch.path().join("run.zarr");
+/// io::register(Builder::new()).register(kind::<Row>("row", 1).steps()).drive(|rt| {
+///     let mesh = Mesh::new([3, 4]).unit("K").spacing([0.1, 0.1], "mm");
+///     let writer = Output::zarr(&path).field(HEAT, mesh).every(2).codec(Codec::LZ4).open(rt)?;
+///     rt.spawn::<Row>("rows", Shape::line(3), ())?;
+///     rt.run_to(3)?;
+///     writer.finish(rt)
+/// })?;
+///
+/// let reader = Reader::open(&path)?;
+/// assert_eq!(reader.steps()?, [0, 2]);
+/// assert_eq!(reader.read::<f64>(2, "heat", &[1..2, 0..3])?, [2.0; 3]);
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[must_use]
 pub struct Output {
     path: PathBuf,

@@ -10,6 +10,8 @@ use std::path::Path;
 ///
 /// It makes plain reads of files, so any number of ranks may use one each. Damage is an error that
 /// names the file. A request for what is not there is a [usage](Error::is_usage) error.
+///
+/// [`Output`](crate::Output) has an example.
 #[derive(Clone)]
 pub struct Reader(imbrex_store::Reader);
 

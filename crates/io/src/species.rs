@@ -11,6 +11,44 @@ use std::fmt;
 /// Names a kind of particle, and says what to write of each.
 ///
 /// Its particles are stored in no set order, but in the same order in every record.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_io as io, imbrex_runtime::*}; }
+/// use imbrex::io::{self, Output, Reader, Records, Species};
+/// use imbrex::*;
+///
+/// struct Ion {
+///     id: u64,
+///     x: f32,
+/// }
+///
+/// const IONS: Species<Ion> = Species::new("ions", || {
+///     Records::new().add("id", "1", |ion: &Ion| ion.id).add("position/x", "um", |ion| ion.x)
+/// });
+///
+/// # struct Cloud;
+/// # impl Actor for Cloud {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Cloud {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         IONS.write(cx, 0, &[Ion { id: cx.index().key() as u64, x: 0.5 }]).await?;
+///         Ok(Flow::Done)
+///     }
+/// }
+///
+/// # let scratch = tempfile::tempdir()?;
+/// # let path = scratch.path().join("run.zarr");
+/// io::register(Builder::new()).register(kind::<Cloud>("cloud", 1).steps()).drive(|rt| {
+///     let writer = Output::zarr(&path).species(IONS).open(rt)?;
+///     rt.spawn::<Cloud>("clouds", Shape::line(2), ())?;
+///     rt.run()?;
+///     writer.finish(rt)
+/// })?;
+/// assert_eq!(Reader::open(&path)?.read_all::<f32>(0, "ions/position/x")?, [0.5; 2]);
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Species<P> {
     pub(crate) name: &'static str,
     pub(crate) records: fn() -> Records<P>,

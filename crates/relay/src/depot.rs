@@ -6,6 +6,46 @@ use serde::{Deserialize, Serialize};
 
 /// Where actors leave and fetch the data that [`Transfers::exchange`](crate::Transfers::exchange)
 /// moves. It can be sent in messages.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_relay as route, imbrex_runtime::*}; }
+/// use imbrex::route::{self, Delivery, Depot, Transfers};
+/// use imbrex::*;
+///
+/// struct Trader(Depot);
+/// # impl Actor for Trader {
+/// #     type Init = Depot;
+/// #     fn new(depot: Depot, _: &Site) -> Result<Self> { Ok(Self(depot)) }
+/// # }
+///
+/// impl Step for Trader {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         match cx.step() {
+///             0 => self.0.post(cx, 1 - cx.rank(), 7, Buf::zeroed(1000)),
+///             _ => self.0.collect(cx, 7),
+///         }
+///         Ok(Flow::Sync)
+///     }
+/// }
+///
+/// impl Handle<Delivery> for Trader {
+///     type Reply = ();
+///     fn handle(&mut self, delivery: Delivery, cx: &Cx<Self>) -> Result<()> {
+///         assert_eq!(delivery.parcels, [(1 - cx.rank(), Buf::zeroed(1000))]);
+///         Ok(())
+///     }
+/// }
+///
+/// let trader = kind::<Trader>("trader", 1).steps().handles::<Delivery>();
+/// route::register(Builder::new()).register(trader).ranks(2).workers(1).drive(|rt| {
+///     let mut transfers = Transfers::new(rt)?;
+///     rt.service::<Trader>("traders", transfers.depot())?;
+///     rt.run()?;
+///     assert_eq!(transfers.exchange(rt)?.bytes, 2000);
+///     rt.run()
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Depot(pub(crate) Array<Router>);
 

@@ -51,6 +51,23 @@ pub struct Moved {
 /// Moves bulk data between ranks, over many paths where the topology makes that pay.
 ///
 /// Rank 0 plans, so its settings are the ones that count.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_relay as route, imbrex_runtime::*}; }
+/// use imbrex::Builder;
+/// use imbrex::route::{self, Transfers};
+///
+/// // On a ring of four, each rank sends 256 KiB to the one opposite.
+/// route::register(Builder::new()).ranks(4).workers(1).topology("torus:4").spmd(|rt| {
+///     let (opposite, mut counts) = ((rt.rank() + 2) % 4, [0; 4]);
+///     counts[opposite] = 1 << 15;
+///     let (send, mut receive) = (vec![rt.rank() as f64; 1 << 15], vec![0.0; 1 << 15]);
+///     let moved = Transfers::new(rt)?.alltoallv(rt, &send, &counts, &mut receive, &counts)?;
+///     assert_eq!((receive[0], moved.bytes), (opposite as f64, 1 << 20));
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Transfers {
     routers: Array<Router>,
     settings: Settings,

@@ -18,6 +18,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 ///
 /// Each setting has an environment variable, which wins, so that one binary serves a whole
 /// experiment. A bad value is reported when the job starts.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::Builder;
+///
+/// let workers = Builder::new().ranks(2).workers(1).drive(|rt| Ok(rt.workers()))?;
+/// assert_eq!(workers, Some(2));
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -232,6 +241,13 @@ impl Builder {
 
     /// Runs the job with a `driver` on every rank, as an MPI program has. It returns the values
     /// of this process's ranks, in order. Failures end the job as in [`drive`](Self::drive).
+    ///
+    /// ```
+    /// # use imbrex_runtime as imbrex;
+    /// let ranks = imbrex::Builder::new().ranks(3).workers(1).spmd(|rt| Ok(rt.rank()))?;
+    /// assert_eq!(ranks, [0, 1, 2]);
+    /// # Ok::<(), imbrex::Error>(())
+    /// ```
     pub fn spmd<T: Send>(self, driver: impl Fn(&Runtime) -> Result<T> + Sync) -> Result<Vec<T>> {
         let values = Mutex::new(Vec::new());
         let each = |rt: &Runtime| {

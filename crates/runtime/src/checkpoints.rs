@@ -11,6 +11,42 @@ use std::fmt;
 use std::path::Path;
 
 /// A folder that a job saves itself to; see [`Runtime::checkpoints`].
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Counter(u64);
+/// # impl Actor for Counter {
+/// #     type Init = u64;
+/// #     fn new(count: u64, _: &Site) -> Result<Self> { Ok(Self(count)) }
+/// # }
+///
+/// impl Step for Counter {
+///     async fn step(&mut self, _: &Cx<Self>) -> Result<Flow> {
+///         self.0 += 1;
+///         Ok(Flow::Continue)
+///     }
+/// }
+///
+/// # let scratch = tempfile::tempdir()?;
+/// # let folder = scratch.path();
+/// let five_more_steps = |rt: &Runtime| {
+///     let (counters, step) = match rt.restore(folder, "counting")? {
+///         Some(restored) => (restored.state, restored.step),
+///         None => (rt.spawn::<Counter>("counters", Shape::line(2), 0)?, 0),
+///     };
+///     let checkpoints = rt.checkpoints(folder, "counting")?.keep(2);
+///     rt.run_to(step + 5)?;
+///     checkpoints.save(&counters)?;
+///     Ok(rt.fetch(counters)?[0].0)
+/// };
+/// let job = || Builder::new().register(kind::<Counter>("counter", 1).steps().portable());
+/// assert_eq!(job().drive(five_more_steps)?, Some(5));
+/// assert_eq!(job().ranks(2).drive(five_more_steps)?, Some(10));
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Checkpoints<'a> {
     runtime: Runtime<'a>,
     shelf: Shelf,

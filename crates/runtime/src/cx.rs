@@ -20,6 +20,35 @@ use std::time::Duration;
 ///
 /// No send blocks. A send that cannot be made, say to an index that does not exist, ends the job
 /// with an error when the actor's code returns or waits.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// # struct Runner;
+/// # impl Actor for Runner {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// /// Each runner passes the baton to the next, until the line ends.
+/// impl Handle<u32> for Runner {
+///     type Reply = ();
+///     fn handle(&mut self, passes: u32, cx: &Cx<Self>) -> Result<()> {
+///         match cx.neighbour([1]) {
+///             Some(next) => cx.call(next, passes + 1),
+///             None => assert_eq!((cx.index().key(), passes), (3, 3)),
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Runner>("runner", 1).handles::<u32>()).drive(|rt| {
+///     let runners = rt.spawn::<Runner>("runners", Shape::line(4), ())?;
+///     rt.call(runners.at(0), 0)?;
+///     rt.run()
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Cx<A> {
     pub(crate) element: Rc<Element>,
     pub(crate) priority: Priority,

@@ -11,6 +11,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Every error of imbrex, and `std::io::Error`, becomes one with `?`. Turn any other into one with
 /// `.map_err(Error::new)`.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::{Error, Result};
+///
+/// fn steps(text: &str) -> Result<u64> {
+///     text.parse().map_err(|_| Error::usage(format!("`{text}` is no number of steps")))
+/// }
+///
+/// assert_eq!(steps("20")?, 20);
+/// assert!(steps("many").unwrap_err().is_usage());
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Inner>);
 

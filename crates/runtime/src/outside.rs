@@ -12,6 +12,35 @@ use std::sync::Arc;
 ///
 /// While a clone of it exists, more calls may come, so [`Runtime::run`] does not return: move it
 /// to its thread or task, and let it drop there.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// struct Total(u32);
+/// # impl Actor for Total {
+/// #     type Init = u32;
+/// #     fn new(start: u32, _: &Site) -> Result<Self> { Ok(Self(start)) }
+/// # }
+///
+/// impl Handle<u32> for Total {
+///     type Reply = u32;
+///     fn handle(&mut self, reading: u32, _: &Cx<Self>) -> Result<u32> {
+///         self.0 += reading;
+///         Ok(self.0)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Total>("total", 1).handles::<u32>()).drive(|rt| {
+///     let total = rt.spawn::<Total>("total", Shape::line(1), 0)?.at(0);
+///     let sender = rt.sender(total);
+///     std::thread::spawn(move || (1..=4).try_for_each(|reading| sender.call(reading)));
+///     rt.run()?;
+///     assert_eq!(rt.ask(total, 0)?, 10);
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Sender<A> {
     to: Addr<A>,
     hold: Arc<Hold>,

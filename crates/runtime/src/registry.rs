@@ -33,6 +33,30 @@ pub fn kind<A: Actor>(name: &'static str, version: u32) -> Kind<A> {
 }
 
 /// An actor type and what it can do, for [`Builder::register`](crate::Builder::register).
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Probe {
+///     kelvin: f64,
+/// }
+/// # impl Actor for Probe {
+/// #     type Init = f64;
+/// #     fn new(kelvin: f64, _: &Site) -> Result<Self> { Ok(Self { kelvin }) }
+/// # }
+///
+/// // Version 1 stored one `f32`, in degrees Celsius.
+/// let from_celsius = |old: f32| Ok(Probe { kelvin: f64::from(old) + 273.15 });
+/// let probe = kind::<Probe>("probe", 2).portable().upgrades(1, from_celsius);
+/// Builder::new().register(probe).drive(|rt| {
+///     let probes = rt.spawn::<Probe>("probes", Shape::line(1), 300.0)?;
+///     assert_eq!(rt.fetch(probes)?[0].kelvin, 300.0);
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[must_use]
 pub struct Kind<A> {
     pub(crate) entry: KindEntry,

@@ -12,6 +12,26 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// A handle to a value that [`Runtime::share`](crate::Runtime::share) gave to every rank.
 ///
 /// Put it in an actor's `Init` or in a message, and read it with [`Site::read`](crate::Site::read).
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// struct Cell(f64);
+///
+/// impl Actor for Cell {
+///     type Init = Shared<Vec<f64>>;
+///     fn new(table: Self::Init, site: &Site) -> Result<Self> {
+///         Ok(Self(site.read(table)?[site.index().key()]))
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Cell>("cell", 1)).drive(|rt| {
+///     let table = rt.share(vec![0.5, 1.5, 2.5])?;
+///     rt.spawn::<Cell>("cells", Shape::line(3), table)
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Shared<A> {

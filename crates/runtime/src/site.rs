@@ -13,6 +13,31 @@ use std::time::Duration;
 /// An actor's place in its array and in the job, and what it can use there.
 ///
 /// [`Actor::new`](crate::Actor::new) gets one, and a [`Cx`](crate::Cx) has all its methods.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// struct Tile(Vec<f64>);
+///
+/// impl Actor for Tile {
+///     type Init = ();
+///     fn new((): (), site: &Site) -> Result<Self> {
+///         let _span = site.span("fill");
+///         let ([top, _], mut cells) = (site.index().coords(), vec![0.0; 8 * 8]);
+///         site.team().for_rows(&mut cells, 8, |first, rows| {
+///             for (i, row) in rows.chunks_mut(8).enumerate() {
+///                 row.fill((8 * top + first + i) as f64);
+///             }
+///         });
+///         Ok(Self(cells))
+///     }
+/// }
+///
+/// let job = Builder::new().register(kind::<Tile>("tile", 1));
+/// job.drive(|rt| rt.spawn::<Tile>("tiles", Shape::grid([2, 2]), ()))?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Site {
     pub(crate) shard: Rc<Shard>,
     packed_index: u64,

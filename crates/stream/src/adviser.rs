@@ -36,7 +36,8 @@ const MOST_WORKERS: usize = 1 << 20;
 /// The model takes work to divide evenly within a group of any size, and the link to keep up.
 ///
 /// ```
-/// use imbrex_stream::{Adviser, Costs};
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::{Adviser, Costs};
 /// use std::time::Duration;
 ///
 /// let costs = Costs {
@@ -52,7 +53,7 @@ const MOST_WORKERS: usize = 1 << 20;
 /// assert!(advice.pays());
 /// assert_eq!(advice.best.consumers, 4);
 /// println!("{advice}");
-/// # Ok::<(), imbrex_runtime::Error>(())
+/// # Ok::<(), imbrex::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Adviser {

@@ -106,6 +106,19 @@ impl<F, C> fmt::Debug for Channel<F, C> {
 }
 
 /// A channel that is being declared; see [`Plan::channel`].
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::{Encoded, Plan, Route, Size, key_of};
+///
+/// let mut plan = Plan::new();
+/// let (read, count) = (plan.group("read", Size::Rest), plan.group("count", Size::Fraction(0.25)));
+/// // Equal words meet at one consumer.
+/// let words = plan.channel::<Encoded<String>>("words").by_key(key_of).between(read, count);
+/// // Every consumer sees the positions, or an even sample if it falls behind.
+/// let draft = plan.channel::<[f32; 3]>("positions").route(Route::Broadcast).sampling();
+/// let positions = draft.capacity(64 << 10).between(read, count);
+/// ```
 #[must_use = "a channel exists once `between`, `export` or `import` has given it its ends"]
 pub struct Draft<'a, F: Form, C = ()> {
     plan: &'a mut Plan,

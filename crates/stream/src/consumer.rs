@@ -18,7 +18,7 @@ use std::task::{Context, Poll, ready};
 /// The receiving end of a channel. It is also a `futures::Stream` of results.
 ///
 /// Elements come first come, first served. To drop it before the stream has ended is to leave early,
-/// which gives the producers an error.
+/// which gives the producers an error. [`Plan`](crate::Plan) has an example.
 pub struct Consumer<F, C = ()> {
     inlet: Rc<RefCell<Inlet>>,
     /// The batch in hand, whose `count` is of the elements from `at` on, and its producer.

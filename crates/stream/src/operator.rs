@@ -6,6 +6,38 @@ use imbrex_runtime::{Error, Message, Result};
 /// What a consumer does before its stream, with each element, and after the last.
 ///
 /// Each member has its own, which keeps whatever state it likes. See [`Plan::attach`].
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::{Operator, Plan, Size, Stage};
+/// use imbrex::{Builder, Result};
+///
+/// struct Peak(u32);
+///
+/// impl Operator<u32> for Peak {
+///     type Output = u32;
+///
+///     async fn each(&mut self, reading: u32, _: &Stage) -> Result<()> {
+///         self.0 = self.0.max(reading);
+///         Ok(())
+///     }
+///
+///     async fn end(self, _: &Stage) -> Result<u32> {
+///         Ok(self.0)
+///     }
+/// }
+///
+/// let mut plan = Plan::new();
+/// let (read, watch) = (plan.group("read", Size::Rest), plan.group("watch", Size::Count(1)));
+/// let readings = plan.channel::<u32>("readings").between(read, watch);
+/// plan.stage(read, async move |stage: Stage| stage.producer(readings)?.send_all([3, 8, 5]).await);
+/// let peaks = plan.attach(readings, || Peak(0));
+///
+/// let streams = plan.build()?;
+/// let peak = streams.register(Builder::new()).drive(|rt| streams.run(rt)?.of(peaks))?;
+/// assert_eq!(peak, Some(vec![8]));
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub trait Operator<T> {
     /// What the member returns to the driver.
     type Output: Message;

@@ -19,6 +19,31 @@ type Start = Box<dyn Fn(Stage) -> Work + Send + Sync>;
 /// Groups, the channels between them, and what each group does.
 ///
 /// Declare it before the job starts. Every process then has its closures, which could not be sent.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::{Plan, Size, Stage};
+///
+/// let mut plan = Plan::new();
+/// let (make, add) = (plan.group("make", Size::Count(1)), plan.group("add", Size::Count(1)));
+/// let numbers = plan.channel::<u64>("numbers").between(make, add);
+/// plan.stage(make, async move |stage: Stage| stage.producer(numbers)?.send_all(1..=4).await);
+/// let sums = plan.stage(add, async move |stage: Stage| {
+///     let (mut input, mut sum) = (stage.consumer(numbers)?, 0);
+///     while let Some(number) = input.recv().await? {
+///         sum += number;
+///     }
+///     Ok(sum)
+/// });
+///
+/// let streams = plan.build()?;
+/// streams.register(imbrex::Builder::new()).drive(|rt| {
+///     let results = streams.run(rt)?;
+///     assert_eq!((results.of(sums)?, results.totals(numbers).sent), (vec![10], 4));
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Plan {
     pub(crate) groups: Vec<GroupSpec>,

@@ -19,6 +19,7 @@ use std::task::{Context, Poll};
 /// The sending end of a channel, for a stage or an actor.
 ///
 /// One producer's elements reach each consumer in order. The actors of a worker count as one.
+/// [`Plan`](crate::Plan) has an example with a stage, and [`Streams`](crate::Streams) with actors.
 pub struct Producer<F: Form, C = ()> {
     outlet: Rc<RefCell<Outlet>>,
     hub: Rc<Hub>,

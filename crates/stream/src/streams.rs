@@ -14,6 +14,46 @@ use std::sync::Arc;
 const UNFINISHED: &str = "the driver returned before its streams had ended, so elements could be lost; call `Streams::finish`";
 
 /// A plan that has been checked, and can be run by a job that it is registered with.
+///
+/// ```
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::{Channel, End, Plan, Size, Stage};
+/// use imbrex::*;
+///
+/// struct Cell(Channel<f64>);
+/// # impl Actor for Cell {
+/// #     type Init = Channel<f64>;
+/// #     fn new(energies: Channel<f64>, _: &Site) -> Result<Self> { Ok(Self(energies)) }
+/// # }
+///
+/// impl Step for Cell {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         self.0.producer(cx)?.send(0.5).await?;
+///         Ok(Flow::Continue)
+///     }
+/// }
+///
+/// let mut plan = Plan::new();
+/// let (model, watch) = (plan.group("model", Size::Rest), plan.group("watch", Size::Count(1)));
+/// let energies = plan.channel::<f64>("energies").between(End::Actors, watch);
+/// let sums = plan.stage(watch, async move |stage: Stage| {
+///     let (mut input, mut sum) = (stage.consumer(energies)?, 0.0);
+///     while let Some(batch) = input.recv_slice().await? {
+///         sum += batch.iter().sum::<f64>();
+///     }
+///     Ok(sum)
+/// });
+///
+/// let streams = plan.build()?;
+/// streams.register(Builder::new()).register(kind::<Cell>("cell", 1).steps()).drive(|rt| {
+///     rt.spawn::<Cell>("cells", streams.place(rt, model, Shape::line(4))?, energies)?;
+///     streams.start(rt, &())?;
+///     rt.run_to(10)?;
+///     assert_eq!(streams.finish(rt)?.of(sums)?, [20.0]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Streams(Arc<Plan>);
 

@@ -16,7 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// An older round that has not fired is given up, and counted.
 ///
 /// ```
-/// # use imbrex_stream::Threshold;
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::Threshold;
+///
 /// // Three of four are enough to tell that a step's residual is still too high.
 /// let mut residuals = Threshold::new(4, 0.75, f64::max)?;
 /// let mut fired = Vec::new();
@@ -28,7 +30,7 @@ use std::collections::{BTreeMap, BTreeSet};
 ///
 /// let left = residuals.finish();
 /// assert_eq!((left.late, left.unmet[0].number), (1, 2));
-/// # Ok::<(), imbrex_runtime::Error>(())
+/// # Ok::<(), imbrex::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Threshold<T> {

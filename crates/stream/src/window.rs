@@ -11,7 +11,9 @@ use std::ops::Range;
 /// It holds at most two windows' worth of elements, and copies none to show a window.
 ///
 /// ```
-/// # use imbrex_stream::CountWindows;
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::CountWindows;
+///
 /// let mut windows = CountWindows::sliding(3, 2)?;
 /// let mut sums = Vec::new();
 /// for reading in 1..=8 {
@@ -21,7 +23,7 @@ use std::ops::Range;
 /// }
 /// assert_eq!(sums, [1 + 2 + 3, 3 + 4 + 5, 5 + 6 + 7]);
 /// assert_eq!(windows.unfinished(), [7, 8]);
-/// # Ok::<(), imbrex_runtime::Error>(())
+/// # Ok::<(), imbrex::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct CountWindows<T> {
@@ -83,7 +85,9 @@ impl<T> CountWindows<T> {
 /// **late**: it is left out, and counted. A window without elements is never reported.
 ///
 /// ```
-/// # use imbrex_stream::TimeWindows;
+/// # mod imbrex { pub use {imbrex_stream as stream, imbrex_runtime::*}; }
+/// use imbrex::stream::TimeWindows;
+///
 /// let mut windows = TimeWindows::<f64>::new(10, 2)?;
 /// let mut closed = Vec::new();
 /// // In a stage, the producer is `input.source()`, or an actor's number in the element.
@@ -95,7 +99,7 @@ impl<T> CountWindows<T> {
 /// windows.add(1, 7, |sum| *sum += 16.0)?;
 /// assert_eq!(windows.late(), 1);
 /// assert!(windows.finish().eq([(10..20, 8.0), (20..30, 2.0)]));
-/// # Ok::<(), imbrex_runtime::Error>(())
+/// # Ok::<(), imbrex::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct TimeWindows<A> {

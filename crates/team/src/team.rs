@@ -38,11 +38,8 @@ use crate::seat::Place;
 /// another loop's chunk runs serially, and so does everything once the team has ended.
 ///
 /// ```
-/// # use imbrex_team::{Guild, Layout, Machine, Spread, Wish, lead};
-/// # let machine = Machine::detect();
-/// # let wish = Wish { workers: Some(1), spread: Spread::Fixed(2), reserved: 0 };
-/// # let layout = Layout::plan(&machine, &[machine.allowed()], 0, wish).unwrap();
-/// # lead(&Guild::new(&layout, vec![Default::default()], None), 0, || (), |team| {
+/// # imbrex_team::alone(|team| {
+/// // In an actor, `team` is `cx.team()`.
 /// let width = 4;
 /// let mut grid = vec![0.0; 3 * width];
 /// team.for_rows(&mut grid, width, |first_row, rows| {

@@ -27,7 +27,8 @@ use crate::{Error, Result};
 /// and 262,144 links, with capacities from 1e-9 to 1e15.
 ///
 /// ```
-/// let torus: imbrex_topology::Topology = "torus:4x8".parse()?;
+/// # mod imbrex { pub use imbrex_topology as route; }
+/// let torus: imbrex::route::Topology = "torus:4x8".parse()?;
 /// assert_eq!((torus.nodes(), torus.links(), torus.hops(0, 31)), (32, 128, Some(2)));
 /// # Ok::<(), imbrex_topology::Error>(())
 /// ```

@@ -26,7 +26,9 @@ const LONGEST_NAME: usize = 255;
 /// of an actor, it moves with the actor and is saved with it.
 ///
 /// ```
-/// # use imbrex_memory::{Placement, Tiered};
+/// # mod imbrex { pub use imbrex_memory as memory; }
+/// use imbrex::memory::{Placement, Tiered};
+///
 /// let mut field = Tiered::from_fn("field", 4096, Placement::prefer("fast"), |i| i as f64)?;
 /// field[0] = field[1] + field[2];
 /// field.move_to(Placement::prefer("slow"))?;

@@ -45,6 +45,16 @@ pub struct Tier {
 }
 
 /// The memory of one computer, and the cores that use it.
+///
+/// ```
+/// # mod imbrex { pub use imbrex_memory as memory; }
+/// let machine = imbrex::memory::Machine::detect();
+/// for tier in &machine.tiers {
+///     println!("{}: {} GiB", tier.name, tier.capacity >> 30);
+/// }
+/// assert_eq!(machine.tier("fast")?, 0);
+/// # Ok::<(), imbrex::memory::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Machine {

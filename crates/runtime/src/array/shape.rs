@@ -11,6 +11,16 @@ use std::sync::Arc;
 ///
 /// Unless told otherwise, each worker gets one run of consecutive indices, with the last
 /// coordinate running fastest, and so neighbours mostly share a worker.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::{Index, Shape};
+///
+/// let torus = Shape::grid([4, 3]).periodic();
+/// assert_eq!((torus.len(), torus.sizes()), (12, [4, 3]));
+/// assert_eq!(torus.indices().nth(4), Some(Index::from([1, 1])));
+/// assert_eq!(Shape::sparse([7, 1000, 7]).round_robin().len(), 2);
+/// ```
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct Shape {
     extent: Extent,

@@ -19,6 +19,35 @@ use std::marker::PhantomData;
 /// Each actor's first contribution goes into the first round, its second into the second, and so
 /// on. Shares are combined in an order fixed by their actors' indices, so the result has the same
 /// bits on any number of ranks and workers.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// const LARGEST: Reduce<usize, Max> = Reduce::new("largest");
+/// const GAPS: Reduce<usize, Sum> = Reduce::to_driver("gaps");
+///
+/// # struct Cell;
+/// # impl Actor for Cell {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Cell {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         cx.contribute(LARGEST, cx.index().key());
+///         cx.contribute(GAPS, cx.reduced(LARGEST).await? - cx.index().key());
+///         Ok(Flow::Done)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Cell>("cell", 1).steps()).drive(|rt| {
+///     let cells = rt.spawn::<Cell>("cells", Shape::line(4), ())?;
+///     rt.run()?;
+///     assert_eq!(rt.reduced(cells, GAPS)?, 3 + 2 + 1);
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Reduce<T, O> {
     pub(crate) name: &'static str,
     pub(crate) id: u64,

@@ -4,6 +4,26 @@
 ///
 /// It need not commute: `left` always comes from lower indices than `right`. Each built-in
 /// operator also works element by element on a `Vec` or an array.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::{Op, Reduce};
+///
+/// /// Joins texts, in the order of their actors.
+/// struct Join;
+///
+/// impl Op<String> for Join {
+///     fn identity() -> String {
+///         String::new()
+///     }
+///     fn combine(left: String, right: String) -> String {
+///         left + &right
+///     }
+/// }
+///
+/// const REPORT: Reduce<String, Join> = Reduce::to_driver("report");
+/// assert_eq!(Join::combine("a".into(), "b".into()), "ab");
+/// ```
 pub trait Op<T>: 'static {
     /// Set this only if neither order nor grouping changes a single bit of the result. Shares
     /// are then merged as they come, which keeps messages small under any placement.

@@ -9,6 +9,32 @@ use std::ops::Range;
 /// The program gets a [`Builder`] that is set up for one of them. It registers its actors, and may
 /// add settings such as [`workers`](Builder::workers) or [`sim_faults`](Builder::sim_faults). When
 /// `IMBREX_SIM_SEED` or `IMBREX_RANKS` is set, only that seed or that number is run.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// # struct Echo;
+/// # impl Actor for Echo {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Handle<()> for Echo {
+///     type Reply = usize;
+///     fn handle(&mut self, (): (), cx: &Cx<Self>) -> Result<usize> {
+///         Ok(cx.index().key())
+///     }
+/// }
+///
+/// Seeds::new(0..3).ranks([1, 4]).check(|builder| {
+///     builder.register(kind::<Echo>("echo", 1).handles::<()>()).drive(|rt| {
+///         let echoes = rt.spawn::<Echo>("echoes", Shape::line(4), ())?;
+///         assert_eq!(rt.gather(echoes, ())?, [0, 1, 2, 3]);
+///         Ok(())
+///     })
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Seeds {

@@ -9,6 +9,36 @@ use std::marker::PhantomData;
 /// A named input that carries values of type `T`, with one place for each slot of type `S`.
 ///
 /// Declare it as a constant: `const HALO: Port<Buf<f64>, Face> = Port::new("halo");`
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// const NUMBER: Port<usize, Face> = Port::new("number");
+///
+/// # struct Cell;
+/// # impl Actor for Cell {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self) }
+/// # }
+/// impl Step for Cell {
+///     async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+///         for (face, neighbour) in cx.faces() {
+///             cx.send(neighbour, NUMBER, face.opposite(), cx.index().key());
+///         }
+///         for (face, neighbour) in cx.faces() {
+///             assert_eq!(cx.recv(NUMBER, face).await?, neighbour.index().key());
+///         }
+///         Ok(Flow::Done)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Cell>("cell", 1).steps()).drive(|rt| {
+///     rt.spawn::<Cell>("ring", Shape::grid([5]).periodic(), ())?;
+///     rt.run()
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 pub struct Port<T, S = ()> {
     name: &'static str,
     id: u64,
