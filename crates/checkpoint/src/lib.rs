@@ -1,7 +1,7 @@
 //! Checksummed, atomically committed checkpoint files for imbrex.
 //!
 //! This crate is a part of `imbrex`. It stores parcels and knows nothing of actors.
-//! `docs/checkpoint-format.md` describes the folder and its files.
+//! `docs/formats.md` describes the folder and its files.
 //!
 //! ```
 //! use imbrex_checkpoint::{Folder, Manifest};
