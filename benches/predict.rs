@@ -58,15 +58,18 @@ const CASES: [Case; 6] = [
 
 /// The examples' folder and the `imbrex` command, which are built on first use.
 static BUILT: LazyLock<(PathBuf, PathBuf)> = LazyLock::new(|| {
-    program::note("building the examples and the imbrex command");
-    let examples = examples::build(ROOT, &["mpi"]).unwrap_or_else(|cause| program::fail(cause));
+    let examples = bench::examples(ROOT, imbrex::FEATURES);
+    let imbrex = examples.with_file_name("imbrex");
+    if bench::prebuilt_examples().is_some() {
+        return (examples, imbrex);
+    }
+    program::note("building the imbrex command");
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["build", "--quiet", "-p", "imbrex-cli"]).current_dir(ROOT);
     // The examples are in TARGET/PROFILE/examples.
     cargo.arg("--target-dir").args(examples.ancestors().nth(2));
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     output(&mut cargo).unwrap_or_else(|cause| program::fail(cause));
-    let imbrex = examples.with_file_name("imbrex");
     (examples, imbrex)
 });
 
@@ -166,7 +169,7 @@ impl Case {
             show(&predicted),
             show(&real),
             format!("{ratio:.3}× ({low:.2}–{high:.2})"),
-            if (ratio - 1.0).abs() <= TARGET { "met" } else { "NOT MET" }.into(),
+            bench::verdict((ratio - 1.0).abs() <= TARGET).into(),
         ])
     }
 }

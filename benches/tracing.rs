@@ -4,7 +4,7 @@
 
 use clap::Parser;
 use imbrex_kit::bench::{self, Plan, Scores, Target, Unit};
-use imbrex_kit::{examples, program};
+use imbrex_kit::program;
 use serde_json::Value;
 use std::error::Error;
 use std::io::{BufRead, BufReader};
@@ -105,10 +105,7 @@ fn discard(path: &Path) -> io::Result<u64> {
 fn main() {
     let Flags { plan } = program::flags();
     let jobs = plan.choose(ALL);
-    program::note("building the examples");
-    let features = if cfg!(feature = "hwloc") { &["hwloc"][..] } else { &[] };
-    let examples = examples::build(env!("CARGO_MANIFEST_DIR"), features)
-        .unwrap_or_else(|cause| program::fail(cause));
+    let examples = bench::examples(env!("CARGO_MANIFEST_DIR"), imbrex::FEATURES);
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))
         .unwrap_or_else(|cause| program::fail(format_args!("no folder for traces: {cause}")));
     let (jacobi, trace) = (examples.join("jacobi"), folder.path().join("trace.json"));

@@ -10,7 +10,7 @@ use common::{Contest, Timed, sized};
 use criterion::Criterion;
 use idle::{Cost, Idle};
 use imbrex::{Error, Result};
-use imbrex_kit::bench::{Scores, Target, Unit};
+use imbrex_kit::bench::{self, Scores, Target, Unit};
 use imbrex_kit::{heap, jacobi, program};
 use rally::Trip;
 use std::hint::black_box;
@@ -20,9 +20,6 @@ use std::{env, mem};
 
 #[global_allocator]
 static HEAP: heap::Counting = heap::Counting;
-
-/// Has this program measure idle actors, print their cost and exit.
-const CHILD_FLAG: &str = "--idle-actors";
 
 impl Timed for Trip {
     fn seconds(&self) -> f64 {
@@ -77,15 +74,14 @@ fn two_cores(criterion: &mut Criterion, scores: &mut Scores) {
 
 /// In a process of its own, where no memory freed earlier can hide the growth.
 fn idle_cost_afresh(idle: Idle, actors: u64) -> Result<Cost> {
-    let order = serde_json::to_string(&(idle, actors)).map_err(Error::new)?;
-    let child = Command::new(env::current_exe()?).args([CHILD_FLAG, &order]).output()?;
+    let child =
+        Command::new(env::current_exe()?).args(bench::job_arguments(&(idle, actors))).output()?;
     serde_json::from_slice(&child.stdout).map_err(|_| {
         Error::new(format!("{}: {}", child.status, String::from_utf8_lossy(&child.stderr)))
     })
 }
 
-fn print_idle_cost(order: &str) -> Result<()> {
-    let (idle, actors) = serde_json::from_str(order).map_err(Error::usage)?;
+fn print_idle_cost((idle, actors): (Idle, usize)) -> Result<()> {
     program::line(serde_json::to_string(&idle::cost(idle, actors)?).map_err(Error::new)?);
     Ok(())
 }
@@ -144,11 +140,7 @@ fn kernel(criterion: &mut Criterion, scores: &mut Scores) {
 }
 
 fn main() {
-    if let [_, flag, order] = &Vec::from_iter(env::args())[..]
-        && flag == CHILD_FLAG
-    {
-        return print_idle_cost(order).unwrap_or_else(|error| program::fail(error));
-    }
+    bench::run_if_asked(|job| print_idle_cost(job).unwrap_or_else(|error| program::fail(error)));
     let (mut criterion, mut scores) = (common::criterion(), Scores::default());
     for bench in [one_worker, two_cores, idle_actors, kernel] {
         bench(&mut criterion, &mut scores);

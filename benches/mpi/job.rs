@@ -7,10 +7,6 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::{env, process};
-
-/// As the first argument, it makes the second a [`Job`] in JSON.
-pub(crate) const FLAG: &str = "--rank-of";
 
 /// Rank 0 of each prints one JSON object.
 #[derive(Serialize, Deserialize)]
@@ -19,19 +15,13 @@ pub(crate) enum Job {
     Tasks(tasks::Job),
 }
 
-/// Does not return if this process was started with [`FLAG`].
-pub(crate) fn run_if_asked() {
-    let arguments = Vec::from_iter(env::args_os());
-    let [_, flag, job] = &arguments[..] else { return };
-    if flag != FLAG {
-        return;
+impl Job {
+    pub(crate) fn run(self) {
+        match self {
+            Self::Updates(job) => job.run(),
+            Self::Tasks(job) => job.run(),
+        }
     }
-    match serde_json::from_slice(job.as_encoded_bytes()) {
-        Ok(Job::Updates(job)) => job.run(),
-        Ok(Job::Tasks(job)) => job.run(),
-        Err(cause) => program::refuse(format_args!("{FLAG} is for the bench's own use: {cause}")),
-    }
-    process::exit(0)
 }
 
 /// Runs `work` on plain MPI, and prints what it gives on rank 0.

@@ -1,6 +1,6 @@
 //! Running programs under `mpirun`, in turn.
 
-use crate::job::{self, Job};
+use crate::job::Job;
 use crate::peak;
 use imbrex_kit::bench::{self, Plan, Samples};
 use imbrex_kit::{examples, program};
@@ -15,12 +15,8 @@ use std::{array, env, fmt};
 const PATIENCE: &str = "300";
 
 /// The folder of the examples, which are built on first use.
-static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
-    program::note("building the examples");
-    let features = if cfg!(feature = "hwloc") { &["mpi", "hwloc"][..] } else { &["mpi"] };
-    examples::build(env!("CARGO_MANIFEST_DIR"), features)
-        .unwrap_or_else(|cause| program::fail(cause))
-});
+static EXAMPLES: LazyLock<PathBuf> =
+    LazyLock::new(|| bench::examples(env!("CARGO_MANIFEST_DIR"), imbrex::FEATURES));
 
 /// The ranks that a [`Job`] gets: one for each core. Examples get two.
 pub(crate) fn job_ranks() -> usize {
@@ -86,8 +82,7 @@ impl Link {
 
     /// Runs this program as `job`.
     pub(crate) fn run_job(self, job: &Job) -> Result<Run, String> {
-        let job = serde_json::to_string(job).map_err(|cause| cause.to_string())?;
-        self.run_me(job_ranks(), |me| me.args([job::FLAG, &job]))
+        self.run_me(job_ranks(), |me| me.args(bench::job_arguments(job)))
     }
 
     /// Runs an example, given as its name and flags.

@@ -10,7 +10,7 @@ mod tasks;
 mod updates;
 
 use clap::Parser;
-use imbrex_kit::bench::{Plan, Scores};
+use imbrex_kit::bench::{self, Plan, Scores};
 use imbrex_kit::program;
 use launch::Launcher;
 
@@ -27,7 +27,7 @@ struct Flags {
 
 fn main() {
     peak::wrap_if_asked();
-    job::run_if_asked();
+    bench::run_if_asked(job::Job::run);
     let Flags { plan } = program::flags();
     let launcher = Launcher { plan: plan.clone(), repeats: plan.repeats(7) };
     let mut scores = Scores::default();

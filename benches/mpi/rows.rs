@@ -10,8 +10,8 @@ type Comparison = fn(&Launcher, &mut Scores);
 pub(crate) const ALL: &[(&str, Comparison)] = &[
     ("jacobi-4096-shaped", shaped_jacobi),
     ("jacobi-2048", |mpi, scores| jacobi(mpi, scores, 2048, 4, 400, AtMost(1.05), AtMost(1.2))),
-    ("jacobi-256", |mpi, scores| jacobi(mpi, scores, 256, 8, 20_000, AtMost(4.0), Target::None)),
-    ("pingpong-8B", |mpi, scores| pingpong(mpi, scores, 8, 500_000, AtMost(2.0))),
+    ("jacobi-256", |mpi, scores| jacobi(mpi, scores, 256, 8, 20_000, AtMost(3.0), Target::None)),
+    ("pingpong-8B", |mpi, scores| pingpong(mpi, scores, 8, 500_000, AtMost(1.0))),
     ("pingpong-1MiB", |mpi, scores| pingpong(mpi, scores, 1 << 20, 2000, AtMost(1.1))),
     ("updates-memory", |mpi, scores| updates::compare(mpi, scores, Link::Memory)),
     ("updates-tcp", |mpi, scores| updates::compare(mpi, scores, Link::Tcp)),
@@ -49,7 +49,7 @@ fn shaped_jacobi(mpi: &Launcher, scores: &mut Scores) {
     for (count, subject) in [(16, &sixteen), (256, &many)] {
         let measure = format!("Jacobi {size}, shaped TCP, {count} actors");
         scores.speedup(&measure, subject, ("blocking", &blocking), AtLeast(1.7));
-        scores.speedup(&measure, subject, ("nonblocking", &nonblocking), AtLeast(0.97));
+        scores.speedup(&measure, subject, ("nonblocking", &nonblocking), AtLeast(1.0));
     }
     // This is 2 if the calibration held, and no overlap can gain more than it.
     let measure = format!("Blocking MPI at {megabits:.1} Mbit/s: time");

@@ -1,7 +1,7 @@
 //! The tables and the plot.
 
 use crate::common::{self, heading, sized};
-use crate::{COSTS, Measured, job};
+use crate::{COSTS, Measured, POLICIES, job};
 use imbrex_kit::bench::{Samples, Scores, Table, Target, Unit};
 use imbrex_kit::plot::Chart;
 use imbrex_kit::program;
@@ -61,10 +61,13 @@ fn chart(title: &str, measured: &[Measured]) -> Chart {
     let (across, up) = ("link cost: halo time ÷ compute time", "speed-up over bulk-synchronous");
     let limits = (0..=8).map(|k| f64::from(k) / 4.0).map(|cost| (cost, limit(cost)));
     let mut chart = Chart::new(title, across, up).series("limit of overlap", limits);
-    for row in measured.chunk_by(|a, b| a.job == b.job).filter(|row| row[0].job.ranks > 1) {
+    // The table has the other policies.
+    let is_shown = |row: &&[Measured]| row[0].job.ranks > 1 && row[0].job.policy == POLICIES[0];
+    for row in measured.chunk_by(|a, b| a.job == b.job).filter(is_shown) {
         let job = row[0].job;
-        let name =
-            format!("{:.0} per core, spread {}, {}", job.blocks_per_core(), job.spread, job.policy);
+        let spread =
+            if job.spread > 1 { format!(", spread {}", job.spread) } else { String::new() };
+        let name = format!("{:.0} actors per core{spread}", job.blocks_per_core());
         chart = chart.series(name, row.iter().map(|m| (m.cost, speedup(m))));
     }
     chart

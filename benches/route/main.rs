@@ -37,10 +37,6 @@ struct Flags {
     plan: Plan,
 }
 
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "NOT MET" }
-}
-
 fn show(plan: &Plan, title: &str, table: &Table, note: &str) {
     plan.heading(title);
     program::line(format_args!("{table}\n{note}"));

@@ -2,15 +2,16 @@
 
 use crate::cases::Pattern;
 use crate::simulated::{self, Carriage, Case, gain, size};
-use crate::{MULTIPATH, Result, show, verdict};
+use crate::{MULTIPATH, Result, show};
 use imbrex::route::Options;
-use imbrex_kit::bench::{Plan, Table};
+use imbrex_kit::bench::{Plan, Table, verdict};
 
 /// The best mean gain in the thesis's Table VI.
 const TARGET: f64 = 1.67;
 
 pub(crate) fn compare(plan: &Plan) -> Result<()> {
-    let (torus, bytes) = (simulated::torus(plan), plan.sized(2 << 20, 512 << 10));
+    let (torus, bytes) =
+        (plan.sized(simulated::THESIS, simulated::QUICK), plan.sized(2 << 20, 512 << 10));
     let names = MULTIPATH.map(|planner| planner.to_string());
     let mut table = Table::new(["Pattern".into(), "direct".into()].into_iter().chain(names));
     let mut means = MULTIPATH.map(|_| [0.0; 2]);
@@ -32,11 +33,10 @@ pub(crate) fn compare(plan: &Plan) -> Result<()> {
         table.row([name.into(), String::new()].into_iter().chain(gains));
     }
     let [.., [auto, _]] = means;
-    let note = format!(
-        "The target for `auto` is a mean gain of {TARGET}×: {}.\n\n{}",
-        verdict(auto >= TARGET),
-        simulated::conditions(torus)
-    );
-    show(plan, &format!("Patterns with {} for each pair, simulated", size(bytes)), &table, &note);
+    let mut score = Table::new(["Measure", "Gain", "Target", "Result"]);
+    let (gain, target) = (format!("{auto:.2}×"), format!("≥ {TARGET}×"));
+    score.row(["Mean gain of `auto`", &gain, &target, verdict(auto >= TARGET)]);
+    let title = format!("Patterns with {} for each pair, simulated GB/s on {torus}", size(bytes));
+    show(plan, &title, &table, &format!("{score}\n{}", simulated::conditions(torus)));
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! The load that each planner leaves on the busiest link.
 
 use crate::cases::Pattern;
-use crate::{Result, show, verdict};
+use crate::{Result, show};
 use imbrex::route::{self, Demand, Options, Planner, Topology};
-use imbrex_kit::bench::{self, Plan, Table, Unit};
+use imbrex_kit::bench::{self, Plan, Table, Unit, verdict};
 use std::time::Instant;
 
 /// Each planner's MB on the busiest link in Table VII, and our own target for `auto`.

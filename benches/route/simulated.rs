@@ -4,8 +4,14 @@ use crate::Result;
 use crate::cases::Pattern;
 use imbrex::route::{self, Demand, Moved, Network, Options, Order, Planner, Topology, Transfers};
 use imbrex::{Buf, Builder, Error, Runtime};
-use imbrex_kit::bench::{self, Plan};
+use imbrex_kit::bench;
 use std::time::Duration;
+
+/// The thesis's 512-node partition.
+pub(crate) const THESIS: &str = "torus:4x4x4x4x2";
+/// A quarter of it, for the sweeps, which would take many minutes on the whole.
+pub(crate) const QUARTER: &str = "torus:4x4x4x2";
+pub(crate) const QUICK: &str = "torus:4x4x2";
 
 const LINK: &str = "latency=0.5us,bandwidth=1.8GB/s";
 
@@ -83,7 +89,10 @@ impl Case {
             .spmd(|rt| self.on_rank(rt, plan, carriage))?;
         let longest = times.iter().map(|(_, call)| *call).max().unwrap_or_default();
         let rate = |seconds| (self.bytes * self.demands.len()) as f64 / seconds / 1e9;
-        Ok(Rates { moving: rate(times[0].0.seconds), calling: rate(longest.as_secs_f64()) })
+        Ok(Rates {
+            moving: rate(times[0].0.elapsed.as_secs_f64()),
+            calling: rate(longest.as_secs_f64()),
+        })
     }
 
     fn on_rank(
@@ -114,11 +123,6 @@ impl Case {
         }
         Ok((moved, call))
     }
-}
-
-/// The thesis's 512-node partition.
-pub(crate) fn torus(plan: &Plan) -> &'static str {
-    plan.sized("torus:4x4x4x4x2", "torus:4x4x2")
 }
 
 /// What every simulated table says of itself.

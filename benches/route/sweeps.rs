@@ -9,13 +9,17 @@ use imbrex_kit::bench::{Plan, Table};
 /// The bytes for each pair, where they are not what is swept.
 const BYTES: usize = 1 << 20;
 
+fn torus(plan: &Plan) -> &'static str {
+    plan.sized(simulated::QUARTER, simulated::QUICK)
+}
+
 fn case(plan: &Plan, bytes: usize) -> Result<Case> {
-    Case::new(simulated::torus(plan), Pattern::Disjoint, bytes)
+    Case::new(torus(plan), Pattern::Disjoint, bytes)
 }
 
 fn report(plan: &Plan, what: &str, table: &Table) {
-    let title = format!("The disjoint pattern by {what}, simulated");
-    show(plan, &title, table, &simulated::conditions(simulated::torus(plan)));
+    let title = format!("The disjoint pattern by {what}, simulated GB/s on {}", torus(plan));
+    show(plan, &title, table, &simulated::conditions(torus(plan)));
 }
 
 /// Small messages are relayed too, to show where that stops paying.

@@ -1,12 +1,13 @@
-//! How the runtime's protocols, and the simulator itself, grow with the number of ranks.
+//! How costs grow with the actors, messages and steps of a job, and with its ranks.
 
+mod growth;
 #[path = "../mpi/peak.rs"]
 mod peak;
 mod protocols;
 
 use clap::Parser;
 use imbrex_kit::bench::{self, Plan, Scores, Table, Target, Unit};
-use imbrex_kit::{examples, heap, jacobi, program};
+use imbrex_kit::{heap, jacobi, program};
 use protocols::Cost;
 use serde_json::Value;
 use std::error::Error;
@@ -19,12 +20,13 @@ static HEAP: heap::Counting = heap::Counting;
 
 type Study = fn(&Plan);
 
-const ALL: &[(&str, Study)] = &[("protocols", study), ("jacobi", simulate_jacobi)];
+const ALL: &[(&str, Study)] =
+    &[("growth", growth::compare), ("protocols", study), ("jacobi", simulate_jacobi)];
 /// Each rank has one block of this many cells along a side.
 const SIDE: usize = 32;
 const STEPS: u64 = 30;
 
-/// Simulates jobs of up to 16,384 ranks.
+/// Times jobs that differ tenfold in size, and simulates jobs of up to 16,384 ranks.
 ///
 /// A missed target is shown in the table. The exit status is 1 only if a run fails, or if a
 /// checksum is wrong.
@@ -82,9 +84,7 @@ fn run_jacobi(jacobi: &Path, blocks: usize, seed: usize) -> Result<[f64; 2], Box
 }
 
 fn simulate_jacobi(plan: &Plan) {
-    let features = if cfg!(feature = "mpi") { &["mpi"][..] } else { &[] };
-    let folder = examples::build(env!("CARGO_MANIFEST_DIR"), features);
-    let jacobi = folder.unwrap_or_else(|cause| program::fail(cause)).join("jacobi");
+    let jacobi = bench::examples(env!("CARGO_MANIFEST_DIR"), imbrex::FEATURES).join("jacobi");
     let (blocks, mut rounds) = (plan.sized([64, 20], [6, 2]), bench::Rounds::new(2));
     for seed in 0..plan.repeats(7) as usize {
         let run = |which: usize| run_jacobi(&jacobi, blocks[which], seed);
@@ -106,6 +106,7 @@ fn simulate_jacobi(plan: &Plan) {
 
 fn main() {
     peak::wrap_if_asked();
+    bench::run_if_asked(growth::Job::run);
     let Flags { plan } = program::flags();
     plan.choose(ALL).for_each(|measure| measure(&plan));
 }

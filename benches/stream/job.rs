@@ -2,14 +2,11 @@
 
 use crate::pipeline::Pipeline;
 use crate::plain_mpi::Baseline;
-use imbrex_kit::{examples, program};
+use imbrex_kit::{bench, examples, program};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::process::{self, Stdio};
+use std::process::Stdio;
 use std::{env, error::Error};
-
-/// As the first argument, it makes the second a [`Job`] in JSON.
-const FLAG: &str = "--rank-of";
 
 /// After this many seconds the launcher ends a run.
 const PATIENCE: &str = "120";
@@ -22,6 +19,14 @@ pub(crate) enum Job {
 }
 
 impl Job {
+    /// What each rank does.
+    pub(crate) fn run(self) {
+        match self {
+            Self::Streams(pipeline) => pipeline.run().unwrap_or_else(|cause| program::fail(cause)),
+            Self::Mpi(baseline) => baseline.run(),
+        }
+    }
+
     /// Exits if the job fails.
     pub(crate) fn launch<T: DeserializeOwned>(&self) -> Vec<T> {
         self.try_launch().unwrap_or_else(|cause| program::fail(cause))
@@ -30,7 +35,7 @@ impl Job {
     fn try_launch<T: DeserializeOwned>(&self) -> Result<Vec<T>, Box<dyn Error>> {
         let output = examples::mpirun(self.ranks())
             .arg(env::current_exe()?)
-            .args([FLAG, &serde_json::to_string(self)?])
+            .args(bench::job_arguments(self))
             .env("MPIEXEC_TIMEOUT", PATIENCE)
             .stdin(Stdio::null())
             .stderr(Stdio::inherit())
@@ -49,21 +54,6 @@ impl Job {
             Self::Mpi(baseline) => 2 * baseline.pairs,
         }
     }
-}
-
-/// Does not return if this process was started with [`FLAG`].
-pub(crate) fn run_if_asked() {
-    let arguments = Vec::from_iter(env::args_os());
-    let [_, flag, job] = &arguments[..] else { return };
-    if flag != FLAG {
-        return;
-    }
-    match serde_json::from_slice(job.as_encoded_bytes()) {
-        Ok(Job::Streams(pipeline)) => pipeline.run().unwrap_or_else(|cause| program::fail(cause)),
-        Ok(Job::Mpi(baseline)) => baseline.run(),
-        Err(cause) => program::refuse(format_args!("{FLAG} is for the bench's own use: {cause}")),
-    }
-    process::exit(0)
 }
 
 /// Exits unless the launcher has made one job of all the processes.

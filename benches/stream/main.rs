@@ -12,7 +12,7 @@ mod pipeline;
 mod plain_mpi;
 
 use clap::{Parser, value_parser};
-use imbrex_kit::bench::{Plan, Scores};
+use imbrex_kit::bench::{self, Plan, Scores};
 use imbrex_kit::program;
 use kernel::Kernel;
 use pipeline::Tuning;
@@ -62,7 +62,7 @@ const COMPARISONS: &[(&str, Comparison)] = &[
 ];
 
 fn main() {
-    job::run_if_asked();
+    bench::run_if_asked(job::Job::run);
     let flags: Flags = program::flags();
     let mut scores = Scores::default();
     flags.plan.choose(COMPARISONS).for_each(|compare| compare(&flags, &mut scores));

@@ -1,18 +1,21 @@
 //! Comparing a subject with its baselines on a machine whose speed drifts.
 
+mod child;
 mod metg;
 mod plan;
 mod samples;
 mod table;
 
 use std::env;
+use std::path::PathBuf;
 
+pub use child::{job_arguments, run_if_asked};
 pub use metg::{Grain, metg};
 pub use plan::{Plan, interleave};
 pub use samples::{Rounds, Samples};
 pub use table::{Scores, Table, Target, Unit};
 
-use crate::program;
+use crate::{examples, program};
 
 /// The names of the `IMBREX_*` variables that have a value.
 pub fn settings() -> Vec<String> {
@@ -36,6 +39,26 @@ pub fn refuse_settings() {
 pub fn is_smoke_run() -> bool {
     let given = |flag| env::args_os().any(|argument| argument == flag);
     given("--test") || !given("--bench")
+}
+
+/// The folder of examples that `BENCH_EXAMPLES` names. `scripts/figures` sets it, so that nothing
+/// is compiled between two measurements.
+pub fn prebuilt_examples() -> Option<PathBuf> {
+    env::var_os("BENCH_EXAMPLES").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// The folder of the examples, which are built with `features` unless they are
+/// [prebuilt](prebuilt_examples). Exits if they do not build.
+pub fn examples(root: &str, features: &[&str]) -> PathBuf {
+    prebuilt_examples().unwrap_or_else(|| {
+        program::note("building the examples");
+        examples::build(root, features).unwrap_or_else(|cause| program::fail(cause))
+    })
+}
+
+/// The cell that says whether a target is met. `scripts/figures` counts these.
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "NOT MET" }
 }
 
 /// The cores that this process may use.

@@ -9,8 +9,8 @@ use crate::program;
 /// What to run, and for how long. Flatten it into a bench's own flags.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Plan {
-    /// Run only the comparisons whose names contain this
-    filter: Option<String>,
+    /// Run only the comparisons whose names contain one of these
+    filters: Vec<String>,
     /// One short repeat, to see that everything works
     #[arg(long, alias = "test")]
     quick: bool,
@@ -26,19 +26,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The comparisons that pass the filter, each announced as it is taken.
+    /// The comparisons that pass a filter, each announced as it is taken.
     ///
-    /// Exits if there are none, if only their names are wanted, or as
+    /// Exits if a filter passes none, if only their names are wanted, or as
     /// [`refuse_settings`](super::refuse_settings) does.
     pub fn choose<'a, T>(&self, all: &'a [(&str, T)]) -> impl Iterator<Item = &'a T> {
-        let filter = self.filter.as_deref().unwrap_or_default();
-        let chosen = Vec::from_iter(all.iter().filter(|(name, _)| name.contains(filter)));
-        if chosen.is_empty() {
+        let mut filters = self.filters.iter().map(String::as_str);
+        if let Some(idle) = filters.find(|filter| !all.iter().any(|it| it.0.contains(filter))) {
             let names = Vec::from_iter(all.iter().map(|(name, _)| *name)).join(", ");
             program::refuse(format_args!(
-                "no comparison has `{filter}` in its name; there are {names}"
+                "no comparison has `{idle}` in its name; there are {names}"
             ));
         }
+        let passes = |name: &str| self.filters.iter().any(|filter| name.contains(filter));
+        let chosen =
+            Vec::from_iter(all.iter().filter(|it| self.filters.is_empty() || passes(it.0)));
         if self.list {
             chosen.iter().for_each(|(name, _)| program::line(format_args!("{name}: benchmark")));
             process::exit(0);

@@ -95,7 +95,7 @@ impl Target {
             Self::AtLeast(limit) => ('≥', limit, value >= limit),
             Self::None => return Default::default(),
         };
-        [format!("{sign} {}", show(limit)), if met { "met" } else { "NOT MET" }.into()]
+        [format!("{sign} {}", show(limit)), super::verdict(met).into()]
     }
 }
 
