@@ -3,7 +3,7 @@
 use crate::Bytes;
 use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 /// Buffers of this many bytes or more travel beside the encoding and are never copied into it.
@@ -35,10 +35,39 @@ impl fmt::Display for WireError {
 
 impl std::error::Error for WireError {}
 
+// serde has no other way to give a field some context. These are set only for the length of one
+// call, so they carry no state.
 thread_local! {
-    /// The bulk list of the parcel being encoded or decoded. serde has no other way to give a
-    /// field some context. It is set only for the length of one call, so it carries no state.
+    /// The bulk list of the parcel being decoded.
     static BULK_LIST: RefCell<Option<Vec<Bytes>>> = const { RefCell::new(None) };
+    /// How many buffers lie beside the parcel being encoded, if one is. It is all that a value
+    /// without any touches.
+    static LISTED: Cell<usize> = const { Cell::new(NO_PARCEL) };
+    /// The buffers that have yet to be put beside their parcels, the innermost parcel's last.
+    static PENDING: RefCell<Vec<Bytes>> = const { RefCell::new(Vec::new()) };
+}
+
+const NO_PARCEL: usize = usize::MAX;
+
+/// While it lives, large buffers are listed for a parcel. It hands them over even on a panic.
+struct Listing<'a> {
+    bulk: &'a mut Vec<Bytes>,
+    outer: usize,
+}
+
+impl Drop for Listing<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let listed = LISTED.replace(self.outer);
+        if listed != self.bulk.len() {
+            take_pending(listed - self.bulk.len(), self.bulk);
+        }
+    }
+}
+
+#[inline(never)]
+fn take_pending(count: usize, into: &mut Vec<Bytes>) {
+    PENDING.with_borrow_mut(|pending| into.extend(pending.drain(pending.len() - count..)));
 }
 
 /// Runs `work` with `bulk` as the current list, and restores the outer one even on a panic.
@@ -72,10 +101,10 @@ impl Parcel {
     }
 
     /// Appends a value. On an error the parcel must be discarded.
-    #[inline]
+    #[inline(always)]
     pub fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), WireError> {
-        let body = &mut self.body;
-        with_bulk(&mut self.bulk, || append(body, value))
+        let _listing = Listing { outer: LISTED.replace(self.bulk.len()), bulk: &mut self.bulk };
+        append(&mut self.body, value)
     }
 
     /// Decodes the value that starts at `*at`, and moves `*at` past it.
@@ -112,16 +141,14 @@ impl Parcel {
 pub fn append<T: Serialize + ?Sized>(body: &mut Bytes, value: &T) -> Result<(), WireError> {
     // Most values fit in the room that is there, and writing to a slice is much the faster way.
     let len = body.len();
-    let listed = BULK_LIST.with_borrow(|list| list.as_ref().map(Vec::len));
+    let listed = LISTED.get();
     match postcard::to_slice(value, &mut body.room(64)[len..]).map(|written| written.len()) {
         Ok(written) => {
             body.set_len(len + written);
             Ok(())
         }
         Err(postcard::Error::SerializeBufferFull) => {
-            BULK_LIST.with_borrow_mut(|list| {
-                list.iter_mut().zip(listed).for_each(|(list, listed)| list.truncate(listed));
-            });
+            take_pending(LISTED.replace(listed) - listed, &mut Vec::new());
             postcard::serialize_with_flavor(value, Growing(body)).map_err(WireError)
         }
         Err(error) => Err(WireError(error)),
@@ -207,13 +234,11 @@ impl<'de> Visitor<'de> for Copied {
 impl Serialize for Bytes {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let beside = |list: &mut Option<Vec<Bytes>>| {
-            let list = list.as_mut()?;
-            list.push(self.clone());
-            Some(Carried::Beside(list.len() - 1))
-        };
-        let carried = if self.len() >= BULK { BULK_LIST.with_borrow_mut(beside) } else { None };
-        carried.unwrap_or(Carried::Inside(Borrowed(self))).serialize(serializer)
+        if self.len() < BULK || LISTED.get() == NO_PARCEL {
+            return Carried::Inside(Borrowed(self)).serialize(serializer);
+        }
+        PENDING.with_borrow_mut(|pending| pending.push(self.clone()));
+        Carried::<Borrowed>::Beside(LISTED.replace(LISTED.get() + 1)).serialize(serializer)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::link::{Link, Packet};
 use crate::protocol::{Board, NEVER, Protocol};
 use crate::{Frame, Options};
-use imbrex_core::{Rank, Time};
+use imbrex_core::{Bytes, Rank, Time};
 
 /// One rank's access to the others. Nothing here blocks, except [`close`](Self::close).
 pub struct Endpoint {
@@ -76,6 +76,35 @@ impl Endpoint {
         self.protocol.send(to, frame, now);
     }
 
+    /// Like [`send`](Self::send), and quicker, for a frame of the normal priority with no bulk.
+    #[inline(always)]
+    pub fn send_plain(&mut self, to: Rank, worker: u32, body: Bytes, now: Time) {
+        assert!(to < self.ranks, "a frame is addressed to rank {to} of a job with {}", self.ranks);
+        self.protocol.send_plain(to, worker, body, now);
+    }
+
+    /// Like about `tries` polls, for a worker with nothing else to do. If the first thing to come is
+    /// a frame for `worker` that has no bulk, its body may be returned in place of being delivered.
+    #[inline(always)]
+    pub fn wait(
+        &mut self,
+        now: Time,
+        tries: usize,
+        worker: Option<u32>,
+        deliver: &mut dyn FnMut(Rank, Frame),
+    ) -> Option<Bytes> {
+        if let Some((from, head, body)) = self.protocol.link.wait(now, tries, &mut self.arrived) {
+            if worker == Some(head.worker)
+                && self.protocol.receive_plain(from, head.credit, body.len())
+            {
+                return Some(body);
+            }
+            self.arrived.push((from, head.packet(body)));
+        }
+        self.finish_poll(now, deliver);
+        None
+    }
+
     /// Drives the link, hands `deliver` each frame that has arrived with its source, returns
     /// credit and sends what was waiting for credit or for this time.
     ///
@@ -84,6 +113,11 @@ impl Endpoint {
     #[inline]
     pub fn poll(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
         self.protocol.link.poll(now, &mut self.arrived);
+        self.finish_poll(now, deliver);
+    }
+
+    #[inline]
+    fn finish_poll(&mut self, now: Time, deliver: &mut dyn FnMut(Rank, Frame)) {
         if !self.arrived.is_empty() {
             self.receive(now, deliver);
         }

@@ -1,7 +1,7 @@
 //! The interface between the protocol and whatever carries its packets. It is not stable.
 
 use crate::{Idle, Lane};
-use imbrex_core::{Bytes, Rank, Time};
+use imbrex_core::{Bytes, Priority, Rank, Time};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -20,6 +20,23 @@ pub trait Link: Send {
 
     /// Makes progress, and appends a bounded number of arrivals, each with its source.
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>);
+
+    /// Like `send`, for the commonest packet, in a form that is cheaper to hand down.
+    fn send_plain(&mut self, to: Rank, head: Plain, body: Bytes) {
+        self.send(to, head.packet(body));
+    }
+
+    /// For a caller with nothing else to do: polls about `tries` times, or until something comes.
+    /// If that is one plain packet, it may be returned in place of being appended.
+    fn wait(
+        &mut self,
+        now: Time,
+        tries: usize,
+        arrived: &mut Vec<(Rank, Packet)>,
+    ) -> Option<(Rank, Plain, Bytes)> {
+        poll_until_found(self, now, tries, arrived);
+        None
+    }
 
     /// Whether anything under way needs polling to finish.
     fn is_busy(&self) -> bool;
@@ -44,6 +61,38 @@ pub trait Link: Send {
 
     /// Ends this rank's use of the link.
     fn close(self: Box<Self>) {}
+}
+
+#[inline]
+pub(crate) fn poll_until_found<L: Link + ?Sized>(
+    link: &mut L,
+    now: Time,
+    tries: usize,
+    arrived: &mut Vec<(Rank, Packet)>,
+) {
+    for _ in 0..tries {
+        link.poll(now, arrived);
+        if !arrived.is_empty() {
+            break;
+        }
+    }
+}
+
+/// The head of a packet that is a whole frame of the normal priority, and asks for no receipt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plain {
+    /// The frame's worker.
+    pub worker: u32,
+    /// Credit that the source hands back.
+    pub credit: u32,
+}
+
+impl Plain {
+    #[inline]
+    pub(crate) fn packet(self, body: Bytes) -> Packet {
+        let (Self { worker, credit }, lane) = (self, Lane::Data(Priority::NORMAL));
+        Packet { kind: Kind::Last, asks: false, lane, worker, credit, body, piece: None }
+    }
 }
 
 /// The speed of the way to a rank.

@@ -116,10 +116,10 @@ impl<A: Actor> Cx<A> {
     }
 
     /// Each face that has a neighbour, with that neighbour.
-    #[inline]
+    #[inline(always)]
     pub fn faces(&self) -> impl Iterator<Item = (Face, Addr<A>)> {
         let array = self.array();
-        self.shape().faces(self.index()).map(move |(face, index)| (face, array.at(index)))
+        self.shape().faces(self.index(), self.sides).map(move |(face, index)| (face, array.at(index)))
     }
 
     /// Calls another actor, or this one.

@@ -1,6 +1,6 @@
 //! Where an actor lives.
 
-use crate::array::Ordinal;
+use crate::array::{Ordinal, Sides};
 use crate::worker::{Shard, Worker};
 use crate::{Index, Message, Result, Shape, Shared};
 use imbrex_team::Team;
@@ -43,6 +43,7 @@ pub struct Site {
     packed_index: u64,
     dims: u8,
     ordinal: Ordinal,
+    pub(crate) sides: Sides,
     /// How many of the actor's next tasks are timed; see `worker::gauge`. It fills padding here.
     pub(crate) vigil: Cell<u8>,
 }
@@ -58,8 +59,9 @@ impl fmt::Debug for Site {
 
 impl Site {
     pub(crate) fn new(shard: Rc<Shard>, ordinal: Ordinal) -> Self {
-        let Index { dims, packed } = shard.shape.index(ordinal);
-        Self { shard, packed_index: packed, dims, ordinal, vigil: Cell::new(0) }
+        let index @ Index { dims, packed } = shard.shape.index(ordinal);
+        let sides = shard.shape.sides(index);
+        Self { shard, packed_index: packed, dims, ordinal, sides, vigil: Cell::new(0) }
     }
 
     #[inline]

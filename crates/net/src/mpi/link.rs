@@ -21,7 +21,7 @@ use super::exit::Exit;
 use super::node::Node;
 use super::requests::{self, Landing, Slots, Tag, Transfer};
 use super::trailer;
-use crate::link::{BODY, Class, Link, Packet, Speed};
+use crate::link::{BODY, Class, Link, Packet, Plain, Speed, poll_until_found};
 use crate::peak::Peak;
 use crate::{Idle, Lane};
 use imbrex_core::{Bytes, Rank, Time};
@@ -35,6 +35,8 @@ use std::time::Duration;
 const BATCH: usize = 256;
 /// A caller that polls again within this time of finding nothing is waiting for a packet.
 const SPINNING: Duration = Duration::from_micros(10);
+/// A look at the ring is so cheap that this many stand for one poll.
+const LOOKS: usize = 16;
 /// A sender knocks each time that it has found a send unfinished this often.
 const KNOCK_EVERY: u32 = 251;
 /// Where the counts start: just below the limit, so that every run exercises the wrap.
@@ -217,6 +219,21 @@ impl Traffic {
         }
     }
 
+    /// Sends a packet that has its trailer.
+    #[inline(always)]
+    fn send(&mut self, comm: &Comm, to: Rank, bytes: Bytes) {
+        if let Some(node) = &mut self.node
+            && let Some(seat) = node.seat(to)
+        {
+            node.send(seat, bytes);
+        } else {
+            let whole = 0..bytes.len();
+            self.start_send(comm, to, Tag::Packet, bytes, whole);
+        }
+        self.sent = self.sent.wrapping_add(1);
+        self.quiet_at = None;
+    }
+
     fn start_send(&mut self, comm: &Comm, to: Rank, tag: Tag, buffer: Bytes, range: Range<usize>) {
         self.sends.push_back((to, Transfer::send(comm, to, tag, buffer, range)));
     }
@@ -271,20 +288,42 @@ impl Traffic {
 impl Link for MpiLink {
     fn send(&mut self, to: Rank, mut packet: Packet) {
         let Self { comm, traffic, .. } = self;
-        let bytes = trailer::encode(&mut packet);
-        if let Some(node) = &mut traffic.node
-            && let Some(seat) = node.seat(to)
-        {
-            node.send(seat, bytes);
-        } else {
-            let whole = 0..bytes.len();
-            traffic.start_send(comm, to, Tag::Packet, bytes, whole);
-        }
+        traffic.send(comm, to, trailer::encode(&mut packet));
         if let Some(piece) = packet.piece {
             traffic.start_send(comm, to, Tag::Piece, piece.buffer, piece.range);
         }
-        traffic.sent = traffic.sent.wrapping_add(1);
+    }
+
+    fn send_plain(&mut self, to: Rank, head: Plain, mut body: Bytes) {
+        trailer::encode_plain(&mut body, head);
+        self.traffic.send(&self.comm, to, body);
+    }
+
+    fn wait(
+        &mut self,
+        now: Time,
+        tries: usize,
+        arrived: &mut Vec<(Rank, Packet)>,
+    ) -> Option<(Rank, Plain, Bytes)> {
+        let Self { comm, traffic, .. } = self;
+        let is_simple = traffic.slots.is_none() && !traffic.is_busy();
+        let Some(node) = traffic.node.as_mut().filter(|node| is_simple && !node.has_knock()) else {
+            poll_until_found(self, now, tries, arrived);
+            return None;
+        };
+        let Some((from, mut bytes)) = (0..tries * LOOKS).find_map(|_| node.pop()) else {
+            traffic.quiet_at = Some(now);
+            return None;
+        };
         traffic.quiet_at = None;
+        if let Some(head) = trailer::decode_plain(&mut bytes) {
+            traffic.received = traffic.received.wrapping_add(1);
+            return Some((from, head, bytes));
+        }
+        let before = arrived.len();
+        traffic.accept(comm, from, bytes, arrived);
+        traffic.received = traffic.received.wrapping_add((arrived.len() - before) as u64);
+        None
     }
 
     fn poll(&mut self, now: Time, arrived: &mut Vec<(Rank, Packet)>) {

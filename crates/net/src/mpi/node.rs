@@ -43,7 +43,7 @@ impl Node {
         self.members.binary_search(&rank).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, seat: usize, packet: Bytes) {
         let waiting = &mut self.waiting[seat];
         if waiting.is_empty() {
@@ -79,7 +79,7 @@ impl Node {
     }
 
     /// The oldest packet that has arrived, and its source.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Rank, Bytes)> {
         self.window.pop()
     }
@@ -89,6 +89,11 @@ impl Node {
         if let Some(seat) = self.seat(rank) {
             self.window.knock(seat);
         }
+    }
+
+    #[inline]
+    pub(super) fn has_knock(&self) -> bool {
+        self.window.has_knock()
     }
 
     #[inline]

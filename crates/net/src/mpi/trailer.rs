@@ -8,7 +8,7 @@
 //! | flags, with the kind in the low three bits | 1 | always |
 
 use crate::Lane;
-use crate::link::{Kind, Packet, Piece};
+use crate::link::{Kind, Packet, Piece, Plain};
 use imbrex_core::{Bytes, Priority};
 
 /// The longest trailer.
@@ -20,6 +20,7 @@ const IS_DATA: u8 = 1 << 3;
 const HAS_PRIORITY: u8 = 1 << 4;
 const HAS_PIECE: u8 = 1 << 5;
 const ASKS: u8 = 1 << 6;
+const PLAIN: u8 = Kind::Last as u8 | IS_DATA;
 
 /// Takes the packet's body, and returns it with the trailer added.
 #[inline]
@@ -39,11 +40,30 @@ pub(super) fn encode(packet: &mut Packet) -> Bytes {
             body.extend_from_slice(&priority.0.to_le_bytes());
         }
     }
+    end(&mut body, Plain { worker, credit }, flags);
+    body
+}
+
+#[inline(always)]
+pub(super) fn encode_plain(body: &mut Bytes, head: Plain) {
+    end(body, head, PLAIN);
+}
+
+#[inline(always)]
+fn end(body: &mut Bytes, Plain { worker, credit }: Plain, flags: u8) {
     let mut fixed = [flags; 9];
     fixed[..4].copy_from_slice(&worker.to_le_bytes());
     fixed[4..8].copy_from_slice(&credit.to_le_bytes());
     body.extend_from_slice(&fixed);
-    body
+}
+
+/// Takes the trailer off a plain packet, and leaves any other as it is.
+#[inline(always)]
+pub(super) fn decode_plain(body: &mut Bytes) -> Option<Plain> {
+    let (rest, &[a, b, c, d, e, f, g, h, PLAIN]) = body.split_last_chunk()? else { return None };
+    let [worker, credit] = [[a, b, c, d], [e, f, g, h]].map(u32::from_le_bytes);
+    body.truncate(rest.len());
+    Some(Plain { worker, credit })
 }
 
 /// Reads what `encode` wrote. A piece comes back with an empty buffer.
@@ -97,6 +117,10 @@ mod tests {
                 let (expected, address) = (format!("{packet:?}"), packet.body.as_ptr());
                 let bytes = encode(&mut packet);
                 assert!(bytes.len() <= 4 + LONGEST);
+                let (mut rest, mut plain) = (bytes.clone(), Bytes::copy_of(b"body"));
+                encode_plain(&mut plain, Plain { worker: u32::MAX, credit: 7 });
+                let short = decode_plain(&mut rest).map(|head| format!("{:?}", head.packet(rest)));
+                assert_eq!(short.as_ref(), (plain == bytes).then_some(&expected));
                 let back = decode(bytes);
                 assert_eq!(format!("{back:?}"), expected);
                 assert_eq!((&*back.body, back.body.as_ptr()), (&b"body"[..], address));

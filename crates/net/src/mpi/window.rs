@@ -7,7 +7,7 @@
 
 use super::comm::Comm;
 use super::requests::Slots;
-use crate::ring::{Consumer, Producer, Ring};
+use crate::ring::{Consumer, PAYLOAD, Producer, Ring};
 use imbrex_core::{Bytes, Rank};
 use mpi::ffi::{self, MPI_Win};
 use std::ffi::{CString, c_int};
@@ -68,11 +68,15 @@ impl Window {
     }
 
     /// The oldest packet in this rank's ring, and its source.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Rank, Bytes)> {
         let record = self.mine.peek()?;
-        let mut packet = Bytes::scratch(record.len());
-        Some((record.take(packet.make_mut()), packet))
+        let len = record.len();
+        // A fixed size for the commonest packets spares the pool some arithmetic.
+        let mut packet = if len <= PAYLOAD { Bytes::scratch(PAYLOAD) } else { Bytes::scratch(len) };
+        let source = record.take(packet.make_mut());
+        packet.truncate(len);
+        Some((source, packet))
     }
 
     #[inline]
@@ -82,6 +86,11 @@ impl Window {
 
     pub(super) fn knock(&self, to: usize) {
         self.theirs[to].knock();
+    }
+
+    #[inline]
+    pub(super) fn has_knock(&self) -> bool {
+        self.mine.has_knock()
     }
 
     #[inline]

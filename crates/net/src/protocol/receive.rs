@@ -1,7 +1,7 @@
 //! The receiving half of the protocol.
 
 use super::pace::Pace;
-use super::{Protocol, WINDOW, cost};
+use super::{CHARGE, Protocol, WINDOW, cost};
 use crate::link::{Class, Kind, Packet};
 use crate::{Frame, Lane};
 use imbrex_core::wire::Parcel;
@@ -26,6 +26,21 @@ impl Protocol {
         }
         let parcel = Parcel { body: take(&mut packet.body), bulk: Vec::new() };
         deliver(from, Frame { worker: packet.worker, lane: packet.lane, parcel });
+    }
+
+    /// Accounts for a plain packet and returns true, unless it needs all of `receive`.
+    #[inline(always)]
+    pub(crate) fn receive_plain(&mut self, from: Rank, credit: u32, len: usize) -> bool {
+        let peer = self.peers.get(from);
+        let owed = peer.owed + len as u32 + CHARGE;
+        let is_all = owed < WINDOW / 2 && self.waiting == 0 && self.grid.is_none();
+        if is_all {
+            peer.spent -= credit;
+            peer.credited = peer.credited.wrapping_add(credit);
+            peer.owed = owed;
+            self.expect_reply();
+        }
+        is_all
     }
 
     #[inline(never)]

@@ -4,9 +4,10 @@ use super::backlog::Backlog;
 use super::outgoing::{Outgoing, Turn};
 use super::pace::{Pace, SMALLEST_CHUNK};
 use super::{CHARGE, NORMAL, Peer, Protocol, Queue, WINDOW, cost, keep};
-use crate::link::{BODY, Class, Kind, PIECE, Packet};
+use crate::link::{BODY, Class, Kind, PIECE, Packet, Plain};
 use crate::{Frame, Lane};
-use imbrex_core::{Rank, Time};
+use imbrex_core::wire::Parcel;
+use imbrex_core::{Bytes, Rank, Time};
 use std::mem::{replace, take};
 
 /// This much may be under way to a peer before it needs a queue.
@@ -51,23 +52,40 @@ impl Protocol {
     /// Takes a frame, and gives the link the packets that may leave now.
     #[inline]
     pub(crate) fn send(&mut self, to: Rank, frame: Frame, now: Time) {
-        let peer = self.peers.get(to);
-        let cost = (frame.parcel.body.len() as u32).wrapping_add(CHARGE);
-        if !(self.bundles.is_prompt()
-            && is_one_packet(&frame)
+        if is_one_packet(&frame)
             && Class::of(frame.lane) == Class::Ordinary
-            && cost < peer.room)
+            && let Some(credit) = self.pay_promptly(to, frame.parcel.body.len())
         {
-            return self.route(to, frame, now);
+            return self.link.send(to, Packet { credit, ..whole(frame) });
+        }
+        self.route(to, frame, now);
+    }
+
+    /// The same for a frame of the normal priority that has no bulk.
+    #[inline(always)]
+    pub(crate) fn send_plain(&mut self, to: Rank, worker: u32, body: Bytes, now: Time) {
+        if body.len() <= BODY
+            && let Some(credit) = self.pay_promptly(to, body.len())
+        {
+            return self.link.send_plain(to, Plain { worker, credit }, body);
+        }
+        let parcel = Parcel { body, bulk: Vec::new() };
+        self.route(to, Frame { worker, lane: NORMAL, parcel }, now);
+    }
+
+    /// If an ordinary packet may leave at once and alone, accounts for it and gives its credit.
+    #[inline(always)]
+    fn pay_promptly(&mut self, to: Rank, len: usize) -> Option<u32> {
+        let (peer, cost) = (self.peers.get(to), len as u32 + CHARGE);
+        if !self.bundles.is_prompt() || cost >= peer.room {
+            return None;
         }
         self.bundles.note_reply();
         peer.sent.count_direct();
         peer.room -= cost;
         peer.spent += cost;
         self.counters.packets += 1;
-        let (Frame { worker, lane, parcel }, credit) = (frame, take(&mut peer.owed));
-        let (kind, body) = (Kind::Last, parcel.body);
-        self.link.send(to, Packet { kind, asks: false, lane, worker, credit, body, piece: None });
+        Some(take(&mut peer.owed))
     }
 
     #[inline(never)]

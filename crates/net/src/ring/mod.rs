@@ -37,7 +37,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{cell::UnsafeCell, sync::atomic::AtomicU64};
 
 /// The bytes of a record that one line holds.
-const PAYLOAD: usize = 56;
+pub(crate) const PAYLOAD: usize = 56;
 /// Where positions start: just below the limit, so that every run exercises the wrap.
 const FIRST: u64 = u64::MAX - 1;
 
@@ -235,12 +235,14 @@ impl<const N: usize, const LONGEST: usize> Record<'_, '_, N, LONGEST> {
         usize::from((self.header >> 16) as u16)
     }
 
-    /// Copies the record to the start of `into`, frees its lines and returns its source.
-    #[inline]
+    /// Copies the record to the start of `into`, frees its lines and returns its source. It may
+    /// overwrite more of `into`, since a whole line is quicker to copy than a part.
+    #[inline(always)]
     pub(crate) fn take(self, into: &mut [u8]) -> u32 {
         let len = self.len();
         let Consumer { ring, head } = self.consumer;
-        let (whole, part) = into[..len].as_chunks_mut::<PAYLOAD>();
+        let copied = if len <= PAYLOAD && into.len() >= PAYLOAD { PAYLOAD } else { len };
+        let (whole, part) = into[..copied].as_chunks_mut::<PAYLOAD>();
         let mut position = *head;
         let mut read = |into: &mut [u8]| {
             // SAFETY: `start` makes the only consumer, and `peek` acquired these lines' record.

@@ -63,6 +63,13 @@ impl Index {
         Some(Self { packed: self.packed ^ change, ..self })
     }
 
+    /// The next index across `face`, which is meaningless at the edge of a grid.
+    #[inline(always)]
+    pub(crate) fn beyond(self, face: Face) -> Self {
+        let step = (face.sign() as u64).wrapping_shl(self.shift(face.axis()).unwrap_or(0));
+        Self { packed: self.packed.wrapping_add(step), ..self }
+    }
+
     /// The first coordinate: all there is to the index in a one-dimensional or sparse array.
     #[inline]
     pub fn key(self) -> usize {

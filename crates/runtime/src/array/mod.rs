@@ -10,6 +10,7 @@ pub use handle::{Addr, Array, Subset};
 pub use index::{Face, Index};
 pub(crate) use placement::Placement;
 pub use shape::Shape;
+pub(crate) use shape::Sides;
 
 /// An array's number, in the order of spawning.
 pub(crate) type ArrayId = u32;

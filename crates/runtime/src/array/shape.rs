@@ -237,36 +237,32 @@ impl Shape {
         }
     }
 
-    /// Each face of `index` that has a neighbour, with that neighbour.
-    #[inline]
-    pub(crate) fn faces(&self, index: Index) -> impl Iterator<Item = (Face, Index)> + use<> {
-        // With the number of dimensions a constant, the loop unrolls and the shifts fold.
-        let (mut present, neighbours) = match index.dims {
-            1 => self.neighbours::<1>(index.packed),
-            2 => self.neighbours::<2>(index.packed),
-            _ => self.neighbours::<3>(index.packed),
-        };
-        std::iter::from_fn(move || {
-            let next = present.trailing_zeros() as usize;
-            present &= present.wrapping_sub(1);
-            Some((*Face::ALL.get(next)?, Index { packed: neighbours[next], ..index }))
-        })
-    }
-
-    /// A bit for each face with a neighbour, and those neighbours' packed indices.
-    #[inline]
-    fn neighbours<const DIMS: u8>(&self, packed: u64) -> (u8, [u64; 6]) {
-        let (mut present, mut neighbours) = (0, [0; 6]);
-        for face in Face::ALL.into_iter().take(2 * DIMS as usize) {
-            if let Some(other) =
-                self.shifted(Index { dims: DIMS, packed }, face.axis(), face.sign())
+    /// Which faces of `index` have a neighbour.
+    pub(crate) fn sides(&self, index: Index) -> Sides {
+        let mut sides = Sides::default();
+        for face in Face::ALL.into_iter().take(2 * usize::from(index.dims)) {
+            if let Some(other) = self.shifted(index, face.axis(), face.sign())
                 && !self.is_hole(other)
             {
-                present |= 1 << face as u8;
-                neighbours[face as usize] = other.packed;
+                sides.present |= 1 << face as u8;
+                sides.wrapped |= u8::from(other != index.beyond(face)) << face as u8;
             }
         }
-        (present, neighbours)
+        sides
+    }
+
+    /// Each face of `index` that has a neighbour, with that neighbour.
+    #[inline(always)]
+    pub(crate) fn faces(&self, index: Index, sides: Sides) -> impl Iterator<Item = (Face, Index)> {
+        let Sides { mut present, wrapped } = sides;
+        std::iter::from_fn(move || {
+            let face = *Face::ALL.get(present.trailing_zeros() as usize)?;
+            present &= present - 1;
+            match wrapped >> face as u8 & 1 {
+                0 => Some((face, index.beyond(face))),
+                _ => Some((face, self.shifted(index, face.axis(), face.sign())?)),
+            }
+        })
     }
 
     /// The index `by` away from `index` along `axis`, if that is within the grid.
@@ -284,6 +280,13 @@ impl Shape {
             false => None,
         }
     }
+}
+
+/// A bit for each face of an actor that has a neighbour, and for those that wrap round to it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sides {
+    present: u8,
+    wrapped: u8,
 }
 
 impl fmt::Display for Shape {

@@ -10,7 +10,7 @@ use crate::abroad::{ABROAD, FAREWELL};
 use crate::worker::{Background, Errand, Mail, Mailbox, Ports};
 use crate::{Error, Result};
 use imbrex_core::wire::Parcel;
-use imbrex_core::{Rank, Time};
+use imbrex_core::{Bytes, Priority, Rank, Time};
 use imbrex_net::{Frame, Lane};
 use imbrex_team::{Guild, Layout, Mode};
 use std::cell::{Cell, RefCell};
@@ -81,7 +81,7 @@ impl Hub {
     fn send(&self, position: u32, to: Rank, frame: Frame, now: Time) -> bool {
         let to = to.wrapping_add(self.quarter.first);
         if self.may_poll(Some(position)) {
-            return self.planes[0].send(to, frame, now);
+            return self.planes[0].send(|link| link.send(to, frame, now));
         }
         let plane = (position as usize + to as usize) % self.planes.len();
         self.planes[plane].request(Request::Send(to, frame));
@@ -98,32 +98,42 @@ impl Hub {
     }
 
     /// Polls the link unless another thread is doing so. Frames for the worker at `position` go
-    /// straight to `own`, if its mailbox holds none that came before them. It makes up to
-    /// `tries` polls under one lock, until there is such a frame.
+    /// straight to `own`, if its mailbox holds none that came before them.
     #[inline]
-    pub(super) fn poll(
+    pub(super) fn poll(&self, now: Time, position: Option<u32>, own: &mut Vec<Parcel>) {
+        self.planes[0].drive(now, |link| {
+            let direct = position.filter(|&position| self.has_no_mail(position));
+            link.poll(now, &mut |from, frame| self.sort(from, frame, direct, own));
+        });
+    }
+
+    /// The same for an idle worker, with up to `tries` polls under one lock. It may return the body
+    /// of a frame that comes before all others.
+    #[inline(always)]
+    pub(super) fn wait(
         &self,
         now: Time,
-        position: Option<u32>,
+        position: u32,
         own: &mut Vec<Parcel>,
         tries: usize,
-    ) {
+    ) -> Option<Bytes> {
+        let mut body = None;
         self.planes[0].drive(now, |link| {
-            let direct =
-                position.filter(|&position| self.mailboxes[position as usize].queue.is_empty());
-            for _ in 0..tries {
-                link.poll(now, &mut |from, frame| {
-                    if Some(frame.worker) == direct {
-                        own.push(frame.parcel);
-                    } else {
-                        self.deliver(from, frame);
-                    }
-                });
-                if !own.is_empty() {
-                    break;
-                }
-            }
+            let direct = self.has_no_mail(position).then_some(position);
+            let first = direct.filter(|_| own.is_empty());
+            body = link.wait(now, tries, first, &mut |from, frame| self.sort(from, frame, direct, own));
         });
+        body
+    }
+
+    #[inline]
+    fn has_no_mail(&self, position: u32) -> bool {
+        self.mailboxes[position as usize].queue.is_empty()
+    }
+
+    #[inline]
+    fn sort(&self, from: Rank, frame: Frame, direct: Option<u32>, own: &mut Vec<Parcel>) {
+        if Some(frame.worker) == direct { own.push(frame.parcel) } else { self.deliver(from, frame) }
     }
 
     pub(super) fn deliver(&self, from: Rank, Frame { worker, parcel, .. }: Frame) {
@@ -176,7 +186,7 @@ impl Hub {
         let began = Instant::now();
         while !first || (self.rank != reporter && began.elapsed() < PATIENCE) {
             if self.may_poll(Some(position)) {
-                self.poll(self.now(), None, &mut Vec::new(), 1);
+                self.poll(self.now(), None, &mut Vec::new());
             }
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -233,6 +243,17 @@ impl Ports for HubPorts {
 
     fn send(&self, rank: Rank, frame: Frame) {
         self.desk.unflushed.set(self.hub.send(self.position, rank, frame, self.desk.now.get()));
+    }
+
+    fn send_plain(&self, rank: Rank, worker: u32, body: Bytes) {
+        let Self { hub, desk, .. } = self;
+        if !hub.may_poll(Some(self.position)) {
+            let (lane, parcel) = (Lane::Data(Priority::NORMAL), Parcel { body, bulk: Vec::new() });
+            return self.send(rank, Frame { worker, lane, parcel });
+        }
+        let to = rank.wrapping_add(hub.quarter.first);
+        let holds = hub.planes[0].send(|link| link.send_plain(to, worker, body, desk.now.get()));
+        desk.unflushed.set(holds);
     }
 
     fn packets(&self) -> u64 {

@@ -3,7 +3,8 @@
 //! A rank has one plane, or one for each communication thread.
 
 use crossbeam_queue::SegQueue;
-use imbrex_core::{Rank, Time};
+use imbrex_core::Time;
+use imbrex_core::Rank;
 use imbrex_net::{Endpoint, Frame, Idle};
 use imbrex_team::Bell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -37,12 +38,12 @@ impl Plane {
     }
 
     /// Sends on this thread, and says whether aggregation now holds anything.
-    #[inline]
-    pub(super) fn send(&self, to: Rank, frame: Frame, now: Time) -> bool {
-        self.lock().as_mut().is_some_and(|endpoint| {
-            endpoint.send(to, frame, now);
-            endpoint.is_holding()
-        })
+    #[inline(always)]
+    pub(super) fn send(&self, send: impl FnOnce(&mut Endpoint)) -> bool {
+        let mut endpoint = self.lock();
+        let Some(endpoint) = endpoint.as_mut() else { return false };
+        send(endpoint);
+        endpoint.is_holding()
     }
 
     pub(super) fn flush(&self, now: Time) {
@@ -59,7 +60,7 @@ impl Plane {
     }
 
     /// Serves the requests and then calls `poll`, unless another thread has the endpoint.
-    #[inline]
+    #[inline(always)]
     pub(super) fn drive(&self, now: Time, poll: impl FnOnce(&mut Endpoint)) {
         let mut endpoint = match self.endpoint.try_lock() {
             Ok(endpoint) => endpoint,

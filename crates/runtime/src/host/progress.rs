@@ -24,7 +24,7 @@ pub(super) fn run(hub: &Hub) {
             pause = pause.max(SHORTEST);
             continue;
         }
-        hub.poll(hub.now(), None, &mut Vec::new(), 1);
+        hub.poll(hub.now(), None, &mut Vec::new());
         match hub.planes[0].state() {
             (Idle::Poll, true) => pause = IN_TRANSFER,
             (_, true) => pause = SHORTEST,

@@ -5,7 +5,7 @@ use super::patience;
 use crate::driver::Engine;
 use crate::worker::{Charter, Worker};
 use crate::{Error, Result, panics};
-use imbrex_core::Time;
+use imbrex_core::{Bytes, Time};
 use imbrex_core::wire::Parcel;
 use imbrex_net::Idle;
 use imbrex_team::{Seat, Team};
@@ -75,7 +75,7 @@ impl Pump {
             if mail || ran {
                 idle_since = None;
                 self.desk.now.set(self.hub.now());
-                self.poll_link(1);
+                self.poll_link();
             } else if !done() {
                 // A worker that waits for its team's token has tasks, and is not at rest.
                 let waits = self.seat.is_some() && self.worker.has_tasks();
@@ -84,11 +84,27 @@ impl Pump {
                     self.hub.flush(self.position, now);
                 }
                 if !done() {
-                    self.idle(idle_since.get_or_insert(now), deadline);
+                    let first = self.idle(idle_since.get_or_insert(now), deadline);
                     self.worker.count_idle(now, self.desk.now.get());
+                    if let Some(body) = first {
+                        self.take_first(body)?;
+                        idle_since = None;
+                    }
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Takes the frame that ended a wait. Whoever sent it may be waiting for the answer.
+    #[inline(always)]
+    fn take_first(&self, body: Bytes) -> Result<()> {
+        let parcel = Parcel { body, bulk: Vec::new() };
+        if self.seat.is_some() {
+            return self.worker.accept_frame(parcel);
+        }
+        self.worker.run_at_once(parcel, self.desk.now.get())?;
+        self.desk.now.set(self.hub.now());
         Ok(())
     }
 
@@ -104,18 +120,19 @@ impl Pump {
     }
 
     /// Waits, and helps with other workers' loops if that is wanted.
-    #[inline]
-    fn idle(&self, since: &mut Time, deadline: Option<Time>) {
+    #[inline(always)]
+    fn idle(&self, since: &mut Time, deadline: Option<Time>) -> Option<Bytes> {
         self.seat.iter().for_each(|seat| seat.set_idle(true));
-        self.wait(*since, deadline);
+        let first = self.wait(*since, deadline);
         if let Some(seat) = &self.seat {
-            if !self.has_mail() && seat.help() {
+            if first.is_none() && !self.has_mail() && seat.help() {
                 // More loops are likely to follow, so spinning starts afresh.
                 *since = self.hub.now();
                 self.desk.now.set(*since);
             }
             seat.set_idle(false);
         }
+        first
     }
 
     #[inline]
@@ -124,17 +141,17 @@ impl Pump {
     }
 
     #[inline]
-    fn poll_link(&self, tries: usize) {
+    fn poll_link(&self) {
         if self.polls {
-            self.hub.poll(
-                self.desk.now.get(),
-                Some(self.position),
-                &mut self.frames.borrow_mut(),
-                tries,
-            );
-            if !self.hub.polled.load(Ordering::Relaxed) {
-                self.hub.polled.store(true, Ordering::Relaxed);
-            }
+            self.mark_polled();
+            self.hub.poll(self.desk.now.get(), Some(self.position), &mut self.frames.borrow_mut());
+        }
+    }
+
+    #[inline(always)]
+    fn mark_polled(&self) {
+        if !self.hub.polled.load(Ordering::Relaxed) {
+            self.hub.polled.store(true, Ordering::Relaxed);
         }
     }
 
@@ -161,8 +178,9 @@ impl Pump {
     }
 
     /// Returns when there is mail, or after a while. If mail comes during a spin, the clock is not
-    /// read again, to keep that off the message's path.
-    fn wait(&self, idle_since: Time, deadline: Option<Time>) {
+    /// read again, to keep that off the message's path. It may give the body of the first frame.
+    #[inline(always)]
+    fn wait(&self, idle_since: Time, deadline: Option<Time>) -> Option<Bytes> {
         let crowded = self.hub.layout.is_crowded();
         let spin = patience::spin(crowded, self.polling.get());
         let spin_until = deadline.unwrap_or(Time(u64::MAX)).min(idle_since + spin);
@@ -170,9 +188,15 @@ impl Pump {
         let tries = if self.hub.mailboxes.len() == 1 && !crowded { POLLS } else { 1 };
         while self.desk.now.get() < spin_until {
             for _ in 0..if crowded { 1 } else { LOOKS } {
-                self.poll_link(tries);
+                if self.polls {
+                    self.mark_polled();
+                    let (now, own) = (self.desk.now.get(), &mut *self.frames.borrow_mut());
+                    if let Some(body) = self.hub.wait(now, self.position, own, tries) {
+                        return Some(body);
+                    }
+                }
                 if self.is_called() {
-                    return;
+                    return None;
                 }
                 if crowded {
                     std::thread::yield_now();
@@ -185,9 +209,11 @@ impl Pump {
         }
         self.sleep(idle_since, deadline);
         self.desk.now.set(self.hub.now());
-        self.poll_link(1);
+        self.poll_link();
+        None
     }
 
+    #[inline(never)]
     fn sleep(&self, idle_since: Time, deadline: Option<Time>) {
         let link = || if self.polls { self.hub.planes[0].state() } else { (Idle::Rung, false) };
         let (state, crowded) = (link(), self.hub.layout.is_crowded());

@@ -80,7 +80,7 @@ pub(super) struct Inbox {
 
 impl Element {
     /// Puts `deposit` in the inbox, and wakes the step if it waits for that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(self: &Rc<Self>, key: WaitKey, deposit: Deposit) -> Result<()> {
         let stepper = self.stepper();
         if key.step < stepper.step() || stepper.phase() == Phase::Done {

@@ -87,7 +87,16 @@ pub(super) struct Casts {
     epoch: u64,
     /// The workers of rule 2, with the priority of the calls to them unless there were several.
     called: FxHashMap<WorkerId, Option<Priority>>,
+    /// The latest call, which `called` covers.
+    last_called: Option<(WorkerId, Priority)>,
     origins: FxHashMap<WorkerId, Origin>,
+}
+
+impl Casts {
+    fn note_call(&mut self, to: WorkerId, priority: Priority) {
+        self.called.entry(to).or_insert(Some(priority)).take_if(|earlier| *earlier != priority);
+        self.last_called = Some((to, priority));
+    }
 }
 
 #[derive(Default)]
@@ -155,6 +164,7 @@ impl Worker {
         let mut casts = self.casts.borrow_mut();
         let mut called: Vec<_> = casts.called.keys().copied().collect();
         called.sort_unstable();
+        casts.last_called = None;
         casts.called.retain(|_, calls| *calls != Some(priority));
         let cast =
             Cast { origin: self.id, epoch: casts.epoch, priority, path: Path::Direct, content };
@@ -184,10 +194,12 @@ impl Worker {
     }
 
     /// The epoch for a call to a worker of another rank.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stamp(&self, to: WorkerId, priority: Priority) -> u64 {
         let mut casts = self.casts.borrow_mut();
-        casts.called.entry(to).or_insert(Some(priority)).take_if(|earlier| *earlier != priority);
+        if casts.last_called != Some((to, priority)) {
+            casts.note_call(to, priority);
+        }
         casts.epoch
     }
 
@@ -214,12 +226,17 @@ impl Worker {
     /// Queues calls from `origin` as soon as the broadcasts that it made before them are queued.
     #[inline]
     pub(super) fn admit(&self, origin: WorkerId, epoch: u64, priority: Priority, task: Task) {
-        let reached = |known: &Origin| known.epoch >= epoch;
-        if epoch == 0 || self.casts.borrow().origins.get(&origin).is_some_and(reached) {
+        if self.has_reached(origin, epoch) {
             self.enqueue(priority, !self.siblings.contains(&origin), task);
         } else {
             self.hold(origin, epoch, false, priority, task);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_reached(&self, origin: WorkerId, epoch: u64) -> bool {
+        let reached = |known: &Origin| known.epoch >= epoch;
+        epoch == 0 || self.casts.borrow().origins.get(&origin).is_some_and(reached)
     }
 
     fn hold(&self, origin: WorkerId, epoch: u64, ends_epoch: bool, priority: Priority, task: Task) {

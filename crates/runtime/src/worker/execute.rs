@@ -96,6 +96,24 @@ impl Worker {
         Ok(ran || fired)
     }
 
+    /// Takes a frame from another rank, and a turn. A call that would be that turn's only task
+    /// does not go through the queue.
+    #[inline(always)]
+    pub(crate) fn run_at_once(&self, mut parcel: Parcel, now: Time) -> Result<()> {
+        let is_free = !self.watched && !self.ending.get() && self.are_waves_still();
+        match CallHead::read(&parcel.body) {
+            Some(CallHead { origin, epoch, .. })
+                if is_free && self.ready.borrow().len() == 0 && self.has_reached(origin, epoch) =>
+            {
+                self.received.add(1);
+                self.run_parcel(&mut parcel)?;
+                self.flush();
+                Ok(())
+            }
+            _ => self.accept_frame(parcel).and_then(|()| self.turn(now)).map(drop),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn enqueue(&self, priority: Priority, remote: bool, task: Task) {
         self.ready.borrow_mut().push(priority, remote && self.charter.policy.remote_first, task);
@@ -107,7 +125,7 @@ impl Worker {
         if waiting > self.charter.mailbox_limit { Err(self.overflow(waiting)) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn execute(&self, place: Place, task: Task, left: &mut i32) -> Result<()> {
         match task {
             Task::Call { element, route, place } => {
@@ -161,7 +179,7 @@ impl Worker {
     }
 
     /// Runs or defers the letter at `at`, whose message is in hand.
-    #[inline]
+    #[inline(always)]
     fn run_encoded(
         &self,
         element: &Rc<Element>,
@@ -191,10 +209,16 @@ impl Worker {
 
     #[inline(never)]
     fn run_frame(&self, frame: u32) -> Result<()> {
-        let (mut parcel, mut at) = (self.frames.borrow_mut().remove(frame as usize), CallHead::LEN);
-        let to = Target::read(&parcel.body, &mut at).ok_or_else(foreign_handle)?;
+        let mut parcel = self.frames.borrow_mut().remove(frame as usize);
         self.trace_cause(|tracer| tracer.in_hand = tracer.unpark(Spot::Frame(frame)));
-        self.run_encoded(&self.addressee(to.array, to.ordinal)?, to.route, &mut parcel, at)
+        self.run_parcel(&mut parcel)
+    }
+
+    #[inline(always)]
+    fn run_parcel(&self, parcel: &mut Parcel) -> Result<()> {
+        let mut at = CallHead::LEN;
+        let to = Target::read(&parcel.body, &mut at).ok_or_else(foreign_handle)?;
+        self.run_encoded(&self.addressee(to.array, to.ordinal)?, to.route, parcel, at)
     }
 
     #[inline(never)]

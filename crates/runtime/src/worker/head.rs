@@ -5,6 +5,7 @@
 //! of the ring between ranks.
 
 use crate::array::{ArrayId, Ordinal};
+use crate::letter::Target;
 use crate::roster::WorkerId;
 use imbrex_core::{Bytes, Priority};
 
@@ -24,12 +25,16 @@ impl CallHead {
     pub(super) const LEN: usize = 21;
 
     #[inline(always)]
-    pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
-        let mut bytes = [CALL; Self::LEN];
+    pub(super) fn to_body(&self, target: Target) -> Bytes {
+        let (mut body, target) = (Bytes::scratch(256), target.to_bytes());
+        let bytes = &mut body.make_mut()[..Self::LEN + size_of_val(&target)];
+        bytes[0] = CALL;
         bytes[1..5].copy_from_slice(&self.origin.to_le_bytes());
         bytes[5..13].copy_from_slice(&self.epoch.to_le_bytes());
-        bytes[13..].copy_from_slice(&self.priority.0.to_le_bytes());
-        bytes
+        bytes[13..Self::LEN].copy_from_slice(&self.priority.0.to_le_bytes());
+        bytes[Self::LEN..].copy_from_slice(target.as_flattened());
+        body.truncate(Self::LEN + size_of_val(&target));
+        body
     }
 
     #[inline(always)]

@@ -49,11 +49,10 @@ use crate::shared::SharedValue;
 use crate::watch::{Meters, Tracer};
 use crate::{Error, Message, Policy, Result, Shared, panics};
 use imbrex_core::wire::Parcel;
-use imbrex_core::{Priority, Rank, Time};
-use imbrex_net::Frame;
+use imbrex_core::{Bytes, Priority, Rank, Time};
+use imbrex_net::{Frame, Lane};
 use imbrex_team::{Mode, Team};
 use imbrex_trace::Track;
-use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
@@ -74,6 +73,11 @@ pub(crate) trait Ports {
     /// Hands mail to the worker at `position` on this rank.
     fn post(&self, position: u32, mail: Mail);
     fn send(&self, rank: Rank, frame: Frame);
+    /// Sends a frame of the normal priority that has no bulk.
+    fn send_plain(&self, rank: Rank, worker: u32, body: Bytes) {
+        let (lane, parcel) = (Lane::Data(Priority::NORMAL), Parcel { body, bulk: Vec::new() });
+        self.send(rank, Frame { worker, lane, parcel });
+    }
     /// How many packets this rank has sent.
     fn packets(&self) -> u64;
     /// Changes how this rank's cores work together.
@@ -192,7 +196,8 @@ pub(crate) struct Worker {
 
     shards: RefCell<Vec<Rc<Shard>>>,
     shared: RefCell<Vec<Arc<SharedValue>>>,
-    locals: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
+    /// They are few, so a scan beats a hash.
+    locals: RefCell<Vec<(TypeId, Rc<dyn Any>)>>,
 
     ready: RefCell<ready::Ready>,
     /// Calls from other ranks, still encoded.
@@ -395,14 +400,16 @@ impl Worker {
         value.ok_or_else(foreign_handle)?.read()
     }
 
+    #[inline]
     pub(crate) fn known_local<T: 'static>(&self) -> Option<Rc<T>> {
-        self.locals.borrow().get(&TypeId::of::<T>())?.clone().downcast().ok()
+        let locals = self.locals.borrow();
+        locals.iter().find(|(id, _)| *id == TypeId::of::<T>())?.1.clone().downcast().ok()
     }
 
     pub(crate) fn local<T: 'static>(&self, make: impl FnOnce() -> T) -> Rc<T> {
         self.known_local().unwrap_or_else(|| {
             let value = Rc::new(make());
-            self.locals.borrow_mut().insert(TypeId::of::<T>(), value.clone());
+            self.locals.borrow_mut().push((TypeId::of::<T>(), value.clone()));
             value
         })
     }

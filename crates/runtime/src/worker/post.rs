@@ -156,9 +156,7 @@ impl Worker {
             self.hand(waybill, mail);
         } else {
             let head = CallHead { origin: self.id, epoch: self.stamp(home, priority), priority };
-            let mut parcel = Parcel::new();
-            parcel.body.extend_from_slice(&head.to_bytes());
-            parcel.body.extend_from_slice(target.to_bytes().as_flattened());
+            let mut parcel = Parcel { body: head.to_body(target), bulk: Vec::new() };
             parcel.put(&letter).map_err(Error::wire::<L>)?;
             self.transmit(waybill, parcel);
         }
@@ -167,7 +165,7 @@ impl Worker {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deposit<A, T: Message>(
         &self,
         from: &Element,
@@ -244,6 +242,11 @@ impl Worker {
         if self.watched {
             self.label_frame(waybill, rank, &mut parcel);
             self.shuffle(waybill);
+        } else if self.charter.policy.remote_first
+            && lane == Lane::Data(Priority::NORMAL)
+            && parcel.bulk.is_empty()
+        {
+            return self.ports.send_plain(rank, worker, parcel.body);
         }
         let frame = Frame { worker, lane, parcel };
         // A shuffled frame is held by the ports instead.

@@ -6,6 +6,7 @@
 use super::Element;
 use super::broadcast::Delivery;
 use imbrex_core::Priority;
+use slab::Slab;
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
@@ -18,7 +19,6 @@ const PATIENCE: usize = 1024;
 /// A drained queue gives back its memory above this many tasks.
 const KEPT: usize = 4096;
 
-/// Small, since it is moved about.
 pub(super) enum Task {
     /// The letter at `place` in the tray of `route`.
     Call {
@@ -32,11 +32,19 @@ pub(super) enum Task {
     Step(Rc<Element>),
 }
 
+/// A task in two words, which travel in registers. An enum would be written field by field and
+/// then copied whole, which stalls the processor for longer than the rest of a call takes.
+/// The number is a route and a place. Frames and broadcasts have no element.
+struct Packed(Option<Rc<Element>>, u64);
+
+/// In place of a route: with an element, a step, and without one, a broadcast.
+const OTHER: u32 = u32::MAX;
+
 /// The task that is to run first is the greatest.
 struct Ranked {
     priority: Priority,
     arrival: u64,
-    task: Task,
+    task: Packed,
 }
 
 impl Ord for Ranked {
@@ -71,8 +79,9 @@ pub(super) enum Place {
 
 #[derive(Default)]
 pub(super) struct Ready {
-    local: VecDeque<Task>,
-    remote: VecDeque<Task>,
+    local: VecDeque<Packed>,
+    remote: VecDeque<Packed>,
+    casts: Slab<Box<Delivery>>,
     remote_streak: u32,
     /// How many local tasks may yet run before the next remote one.
     owed: usize,
@@ -90,18 +99,44 @@ impl Ready {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, priority: Priority, remote: bool, task: Task) {
-        match (priority, remote) {
-            (Priority::NORMAL, false) => self.local.push_back(task),
-            (Priority::NORMAL, true) => self.remote.push_back(task),
-            _ => {
-                self.arrivals += 1;
-                self.put_back(Place::Ranked(priority, self.arrivals), task);
-            }
+    fn pack(&mut self, task: Task) -> Packed {
+        let (element, route, place) = match task {
+            Task::Call { element, route, place } => (Some(element), route, place),
+            Task::Step(element) => (Some(element), OTHER, 0),
+            Task::Frame(place) => (None, 0, place),
+            Task::Cast(cast) => (None, OTHER, self.casts.insert(cast) as u32),
+        };
+        Packed(element, u64::from(route) << 32 | u64::from(place))
+    }
+
+    #[inline(always)]
+    fn unpack(&mut self, Packed(element, number): Packed) -> Task {
+        match (element, (number >> 32) as u32, number as u32) {
+            (Some(element), OTHER, _) => Task::Step(element),
+            (Some(element), route, place) => Task::Call { element, route, place },
+            (None, OTHER, place) => Task::Cast(self.casts.remove(place as usize)),
+            (None, _, place) => Task::Frame(place),
         }
     }
 
+    #[inline(always)]
+    pub(super) fn push(&mut self, priority: Priority, remote: bool, task: Task) {
+        let task = self.pack(task);
+        match (priority, remote) {
+            (Priority::NORMAL, false) => self.local.push_back(task),
+            (Priority::NORMAL, true) => self.remote.push_back(task),
+            _ => self.push_ranked(priority, task),
+        }
+    }
+
+    #[inline(never)]
+    fn push_ranked(&mut self, priority: Priority, task: Packed) {
+        self.arrivals += 1;
+        self.ranked.push(Ranked { priority, arrival: self.arrivals, task });
+    }
+
     pub(super) fn put_back(&mut self, place: Place, task: Task) {
+        let task = self.pack(task);
         match place {
             Place::Local => self.local.push_front(task),
             Place::Remote => self.remote.push_front(task),
@@ -111,13 +146,15 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(Place, Task)> {
-        if self.ranked.is_empty() { self.pop_normal() } else { self.pop_by_priority() }
+        let (place, task) =
+            if self.ranked.is_empty() { self.pop_normal()? } else { self.pop_by_priority()? };
+        Some((place, self.unpack(task)))
     }
 
-    #[inline]
-    fn pop_normal(&mut self) -> Option<(Place, Task)> {
+    #[inline(always)]
+    fn pop_normal(&mut self) -> Option<(Place, Packed)> {
         if self.remote.is_empty() {
             (self.remote_streak, self.owed) = (0, 0);
             return self.local.pop_front().map(|task| (Place::Local, task));
@@ -128,14 +165,16 @@ impl Ready {
         if self.owed > 0
             && let Some(task) = self.local.pop_front()
         {
-            self.owed = if matches!(task, Task::Step(_)) { 0 } else { self.owed - 1 };
+            let is_step = task.0.is_some() && (task.1 >> 32) as u32 == OTHER;
+            self.owed = if is_step { 0 } else { self.owed - 1 };
             return Some((Place::Local, task));
         }
         self.remote_streak += 1;
         self.remote.pop_front().map(|task| (Place::Remote, task))
     }
 
-    fn pop_by_priority(&mut self) -> Option<(Place, Task)> {
+    #[inline(never)]
+    fn pop_by_priority(&mut self) -> Option<(Place, Packed)> {
         self.obeyed += 1;
         let patience = PATIENCE.max(self.ranked.len());
         let has_normal = self.len() > self.ranked.len();
@@ -164,7 +203,7 @@ impl Ready {
         let burst =
             self.local.capacity().max(self.remote.capacity()).max(self.ranked.capacity()) > KEPT;
         if burst {
-            (self.local, self.remote, self.ranked) = Default::default();
+            (self.local, self.remote, self.ranked, self.casts) = Default::default();
         }
         burst
     }

@@ -98,7 +98,7 @@ impl Shard {
         self.kind.porter.is_some() && !self.shape.pinned
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn home(&self, ordinal: Ordinal) -> WorkerId {
         match &*self.homes.borrow() {
             Some(homes) => homes[ordinal as usize],
@@ -140,7 +140,7 @@ impl Shard {
     }
 
     /// The element with this ordinal, if it is here.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resident(&self, ordinal: Ordinal) -> Option<Rc<Element>> {
         let residents = self.residents.borrow();
         let position = match &residents.scattered {
@@ -214,7 +214,7 @@ impl Worker {
     }
 
     /// The element that a message from another worker is for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn addressee(&self, array: ArrayId, ordinal: Ordinal) -> Result<Rc<Element>> {
         let element = self.shards.borrow().get(array as usize).and_then(|s| s.resident(ordinal));
         element.ok_or_else(foreign_handle)

@@ -211,6 +211,11 @@ impl Worker {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn are_waves_still(&self) -> bool {
+        !self.waves.stirred.get()
+    }
+
     /// Answers what can be answered while there may still be work.
     #[inline]
     pub(super) fn advance_waves(&self) -> Result<()> {
