@@ -58,8 +58,11 @@ impl Tile {
         if face.axis() == 0 {
             return self.cells[line * stride..][1..stride - 1].into();
         }
-        let column = &self.cells[stride + line..];
-        Buf::from_fn(self.rows - 2, |i| column[i * stride])
+        let mut edge = Buf::zeroed(self.rows - 2);
+        for (cell, row) in edge.iter_mut().zip(self.cells[stride..].chunks_exact(stride)) {
+            *cell = row[line];
+        }
+        edge
     }
 
     pub(crate) fn set_halo(&mut self, face: Face, halo: &[f64]) {
@@ -67,8 +70,9 @@ impl Tile {
         if face.axis() == 0 {
             return self.cells[line * stride..][1..stride - 1].copy_from_slice(halo);
         }
-        let column = &mut self.cells[stride + line..];
-        halo.iter().enumerate().for_each(|(i, &value)| column[i * stride] = value);
+        for (row, &value) in self.cells[stride..].chunks_exact_mut(stride).zip(halo) {
+            row[line] = value;
+        }
     }
 
     /// The inner cells, and where they lie in a grid that has `whole` rows and columns of them.

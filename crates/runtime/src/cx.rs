@@ -1,5 +1,6 @@
 //! What an actor's code can do.
 
+use crate::array::Sides;
 use crate::letter::{Ask, ReplyTo, Tell};
 use crate::step::{Recv, Wait, WaitKey};
 use crate::worker::Element;
@@ -73,6 +74,22 @@ impl<A> Deref for Cx<A> {
     }
 }
 
+/// A type of its own, since a chain of adapters is not inlined into a step.
+struct Faces<'a, A> {
+    cx: &'a Cx<A>,
+    left: Sides,
+}
+
+impl<A: Actor> Iterator for Faces<'_, A> {
+    type Item = (Face, Addr<A>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (face, index) = self.cx.shape().next_face(self.cx.index(), &mut self.left)?;
+        Some((face, self.cx.array().at(index)))
+    }
+}
+
 impl<A: Actor> Cx<A> {
     #[inline]
     pub(crate) fn new(element: Rc<Element>) -> Self {
@@ -118,8 +135,7 @@ impl<A: Actor> Cx<A> {
     /// Each face that has a neighbour, with that neighbour.
     #[inline(always)]
     pub fn faces(&self) -> impl Iterator<Item = (Face, Addr<A>)> {
-        let array = self.array();
-        self.shape().faces(self.index(), self.sides).map(move |(face, index)| (face, array.at(index)))
+        Faces { cx: self, left: self.sides }
     }
 
     /// Calls another actor, or this one.

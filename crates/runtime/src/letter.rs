@@ -129,7 +129,7 @@ impl<A: Actor, L: Letter<A>> Tray<A, L> {
         Box::new(Self { letters: RefCell::default(), actor: PhantomData })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&self, letter: L) -> u32 {
         self.letters.borrow_mut().insert(letter) as u32
     }

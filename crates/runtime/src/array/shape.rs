@@ -251,18 +251,15 @@ impl Shape {
         sides
     }
 
-    /// Each face of `index` that has a neighbour, with that neighbour.
+    /// Takes the next face of `index` out of `sides`, and gives it with its neighbour.
     #[inline(always)]
-    pub(crate) fn faces(&self, index: Index, sides: Sides) -> impl Iterator<Item = (Face, Index)> {
-        let Sides { mut present, wrapped } = sides;
-        std::iter::from_fn(move || {
-            let face = *Face::ALL.get(present.trailing_zeros() as usize)?;
-            present &= present - 1;
-            match wrapped >> face as u8 & 1 {
-                0 => Some((face, index.beyond(face))),
-                _ => Some((face, self.shifted(index, face.axis(), face.sign())?)),
-            }
-        })
+    pub(crate) fn next_face(&self, index: Index, sides: &mut Sides) -> Option<(Face, Index)> {
+        let face = *Face::ALL.get(sides.present.trailing_zeros() as usize)?;
+        sides.present &= sides.present - 1;
+        match sides.wrapped >> face as u8 & 1 {
+            0 => Some((face, index.beyond(face))),
+            _ => Some((face, self.shifted(index, face.axis(), face.sign())?)),
+        }
     }
 
     /// The index `by` away from `index` along `axis`, if that is within the grid.

@@ -121,7 +121,8 @@ impl Hub {
         self.planes[0].drive(now, |link| {
             let direct = self.has_no_mail(position).then_some(position);
             let first = direct.filter(|_| own.is_empty());
-            body = link.wait(now, tries, first, &mut |from, frame| self.sort(from, frame, direct, own));
+            body = link
+                .wait(now, tries, first, &mut |from, frame| self.sort(from, frame, direct, own));
         });
         body
     }
@@ -133,7 +134,11 @@ impl Hub {
 
     #[inline]
     fn sort(&self, from: Rank, frame: Frame, direct: Option<u32>, own: &mut Vec<Parcel>) {
-        if Some(frame.worker) == direct { own.push(frame.parcel) } else { self.deliver(from, frame) }
+        if Some(frame.worker) == direct {
+            own.push(frame.parcel)
+        } else {
+            self.deliver(from, frame)
+        }
     }
 
     pub(super) fn deliver(&self, from: Rank, Frame { worker, parcel, .. }: Frame) {

@@ -3,8 +3,8 @@
 //! A rank has one plane, or one for each communication thread.
 
 use crossbeam_queue::SegQueue;
-use imbrex_core::Time;
 use imbrex_core::Rank;
+use imbrex_core::Time;
 use imbrex_net::{Endpoint, Frame, Idle};
 use imbrex_team::Bell;
 use std::sync::atomic::{AtomicU64, Ordering};

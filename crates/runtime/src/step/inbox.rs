@@ -74,22 +74,54 @@ pub(crate) enum Wait {
 #[derive(Default)]
 pub(super) struct Inbox {
     deposits: Keyed<Deposit>,
+    /// Most steps wait for one input at a time, with their own waker. That wait is kept here, where
+    /// a sender finds it without a further cache miss.
+    first: Option<Awaited>,
     /// With no waker, the step's own is meant, and the worker is told without a message.
-    waits: Keyed<(Wait, Option<Waker>)>,
+    waits: Option<Box<Waits>>,
+}
+
+type Waits = Keyed<(Wait, Option<Waker>)>;
+
+/// An input for the current step.
+#[derive(Clone, Copy)]
+struct Awaited {
+    port: u64,
+    slot: u64,
+    name: &'static str,
+    describe: fn(u64) -> String,
+}
+
+impl Awaited {
+    #[inline(always)]
+    fn key(self, step: u64) -> WaitKey {
+        WaitKey { step, port: self.port, slot: self.slot }
+    }
+}
+
+impl Inbox {
+    #[inline(always)]
+    fn has_other_waits(&self) -> bool {
+        self.waits.as_ref().is_some_and(|waits| !waits.is_empty())
+    }
 }
 
 impl Element {
     /// Puts `deposit` in the inbox, and wakes the step if it waits for that.
     #[inline(always)]
-    pub(crate) fn receive(self: &Rc<Self>, key: WaitKey, deposit: Deposit) -> Result<()> {
+    pub(crate) fn receive(
+        self: &Rc<Self>,
+        key: WaitKey,
+        deposit: impl FnOnce() -> Deposit,
+    ) -> Result<()> {
         let stepper = self.stepper();
         if key.step < stepper.step() || stepper.phase() == Phase::Done {
-            return Err(self.too_late(key, &deposit));
+            return Err(self.too_late(key, &deposit()));
         }
         stepper.inbox.borrow_mut().deposits.push(key, deposit);
         let host = self.site.host();
         host.stored.add(1);
-        host.trace_cause(|tracer| {
+        host.trace_cause(move |tracer| {
             let message = tracer.in_hand.take();
             tracer.park(self.spot(key), message);
         });
@@ -113,7 +145,7 @@ impl Element {
     }
 
     /// Has `waker` woken when `key` is next signalled.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn wait(&self, key: WaitKey, why: Wait, waker: &Waker) {
         let stepper = self.stepper();
         let foreign = (!stepper.is_own(waker)).then_some(waker);
@@ -121,15 +153,45 @@ impl Element {
             (Some(other), Some(waker)) => other.will_wake(waker),
             (other, waker) => other.is_none() && waker.is_none(),
         };
-        let waits = &mut stepper.inbox.borrow_mut().waits;
-        if !waits.any(key, same) {
-            waits.push(key, (why, foreign.cloned()));
+        let Inbox { first, waits, .. } = &mut *stepper.inbox.borrow_mut();
+        let is_first = foreign.is_none() && first.is_some_and(|it| it.key(stepper.step()) == key);
+        let waits = waits.get_or_insert_default();
+        if !is_first && !waits.any(key, same) {
+            waits.push(key, || (why, foreign.cloned()));
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn wait_for_input(&self, Label { key, name, describe }: Label, waker: &Waker) {
+        let stepper = self.stepper();
+        let mut inbox = stepper.inbox.borrow_mut();
+        let is_alone = inbox.first.is_none() && !inbox.has_other_waits();
+        if is_alone && key.step == stepper.step() && stepper.is_own(waker) {
+            inbox.first = Some(Awaited { port: key.port, slot: key.slot, name, describe });
+        } else {
+            drop(inbox);
+            self.wait(key, Wait::Input { port: name, describe }, waker);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn wake(self: &Rc<Self>, key: WaitKey) {
-        let next = || self.stepper().inbox.borrow_mut().waits.take(key);
+        let stepper = self.stepper();
+        let mut inbox = stepper.inbox.borrow_mut();
+        let is_first = inbox.first.take_if(|first| first.key(stepper.step()) == key).is_some();
+        let has_others = inbox.has_other_waits();
+        drop(inbox);
+        if is_first {
+            self.site.host().schedule_step(self);
+        }
+        if has_others {
+            self.wake_others(key);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_others(self: &Rc<Self>, key: WaitKey) {
+        let next = || self.stepper().inbox.borrow_mut().waits.as_mut()?.take(key);
         while let Some((_, waker)) = next() {
             match waker {
                 Some(waker) => waker.wake(),
@@ -142,7 +204,8 @@ impl Element {
     #[inline]
     pub(super) fn close_inbox(&self, through: u64) -> Result<()> {
         let mut inbox = self.stepper().inbox.borrow_mut();
-        inbox.waits.clear();
+        inbox.first = None;
+        inbox.waits.iter_mut().for_each(|waits| waits.clear());
         match inbox.deposits.due_by(through) {
             None => Ok(()),
             Some((key, deposit)) => Err(Error::new(format!(
@@ -154,7 +217,7 @@ impl Element {
 
     /// What the step waits for: each input's name, and which of its values.
     pub(crate) fn lacks(&self) -> Vec<(String, String)> {
-        let describe = |(key, (why, _)): (WaitKey, &(Wait, Option<Waker>))| match *why {
+        let describe = |(key, why): (WaitKey, Wait)| match why {
             Wait::Input { port, describe } => {
                 // An unread input's slot is known only by its number.
                 let (name, number) = (describe(key.slot), key.slot.to_string());
@@ -170,7 +233,12 @@ impl Element {
             }
             Wait::Timer => ("the end of a sleep".into(), String::new()),
         };
-        self.stepper().inbox.borrow().waits.iter().map(describe).collect()
+        let inbox = self.stepper().inbox.borrow();
+        let first = inbox.first.map(|it| {
+            (it.key(self.stepper().step()), Wait::Input { port: it.name, describe: it.describe })
+        });
+        let others = inbox.waits.iter().flat_map(|waits| waits.iter());
+        first.into_iter().chain(others.map(|(key, &(why, _))| (key, why))).map(describe).collect()
     }
 
     /// Has a trace forget the inbox's messages, whose spots another actor may get.
@@ -231,22 +299,23 @@ impl<T: Message> Future for Recv<'_, T> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
-        let Self { element, label: Label { key, name, describe }, .. } = *self;
+        let Self { element, label: label @ Label { key, name, .. }, .. } = *self;
         let (stepper, host) = (element.stepper(), element.site.host());
         let opening = stepper.phase() == Phase::Opening && stepper.is_own(task.waker());
         if opening && stepper.inbox.borrow().deposits.any(key, |_| true) {
             host.schedule_step(element);
             return Poll::Pending;
         }
-        let Some(deposit) = stepper.inbox.borrow_mut().deposits.take(key) else {
-            element.wait(key, Wait::Input { port: name, describe }, task.waker());
+        let Some(position) = stepper.inbox.borrow_mut().deposits.find(key) else {
+            element.wait_for_input(label, task.waker());
             return Poll::Pending;
         };
         host.stored.add(-1);
-        host.trace_cause(|tracer| {
+        host.trace_cause(move |tracer| {
             let message = tracer.unpark(element.spot(key));
             tracer.take(message);
         });
+        let deposit = stepper.inbox.borrow_mut().deposits.remove(position);
         Poll::Ready(match deposit {
             Deposit::Typed { value, .. } => open_typed(value).map_err(|_| two_types(name)),
             Deposit::Encoded { tag, .. } if tag != type_tag::<T>() && tag != ANY_TYPE => {

@@ -22,9 +22,20 @@ impl<V> Default for Keyed<V> {
 }
 
 impl<V> Keyed<V> {
-    #[inline]
-    pub(super) fn push(&mut self, key: WaitKey, value: V) {
+    /// The value is made where it will lie. Made before, it would be copied while the processor
+    /// is still writing it, which stalls.
+    #[inline(always)]
+    pub(super) fn push(&mut self, key: WaitKey, value: impl FnOnce() -> V) {
         self.arrivals += 1;
+        if self.few.len() < self.few.capacity() && self.few.len() < FEW && self.many.is_none() {
+            self.few.push((key, self.arrivals, value()));
+        } else {
+            self.grow(key, value());
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, key: WaitKey, value: V) {
         // While there is a tree, all that is in it is newer than all that is not.
         if self.few.len() < FEW && self.many.is_none() {
             self.few.push((key, self.arrivals, value));
@@ -33,27 +44,39 @@ impl<V> Keyed<V> {
         }
     }
 
-    #[inline]
-    pub(super) fn take(&mut self, key: WaitKey) -> Option<V> {
+    /// Where the oldest value of `key` is, to be removed at once. Finding and removing are apart,
+    /// since an `Option` of a large value would be copied at every step of its way.
+    #[inline(always)]
+    pub(super) fn find(&mut self, key: WaitKey) -> Option<usize> {
         let mut oldest = (u64::MAX, 0);
-        for (position, entry) in self.few.iter().enumerate() {
-            if entry.0 == key && entry.1 < oldest.0 {
-                oldest = (entry.1, position);
+        for (position, (other, arrival, _)) in self.few.iter().enumerate() {
+            if other.slot == key.slot && *other == key && *arrival < oldest.0 {
+                oldest = (*arrival, position);
             }
         }
         match oldest {
             (u64::MAX, _) if self.many.is_none() => None,
-            (u64::MAX, _) => self.take_from_many(key),
-            (_, position) => Some(self.few.swap_remove(position).2),
+            (u64::MAX, _) => self.fetch_from_many(key),
+            (_, position) => Some(position),
         }
     }
 
-    fn take_from_many(&mut self, key: WaitKey) -> Option<V> {
+    #[inline(always)]
+    pub(super) fn remove(&mut self, position: usize) -> V {
+        self.few.swap_remove(position).2
+    }
+
+    pub(super) fn take(&mut self, key: WaitKey) -> Option<V> {
+        self.find(key).map(|position| self.remove(position))
+    }
+
+    #[cold]
+    fn fetch_from_many(&mut self, key: WaitKey) -> Option<usize> {
         let many = self.many.as_mut()?;
         let oldest = *many.range((key, 0)..=(key, u64::MAX)).next()?.0;
-        let value = many.remove(&oldest);
+        self.few.push((key, oldest.1, many.remove(&oldest)?));
         self.many.take_if(|many| many.is_empty());
-        value
+        Some(self.few.len() - 1)
     }
 
     #[inline]
@@ -62,6 +85,11 @@ impl<V> Keyed<V> {
             || self.many.as_ref().is_some_and(|many| {
                 many.range((key, 0)..=(key, u64::MAX)).any(|(_, value)| test(value))
             })
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.few.is_empty() && self.many.is_none()
     }
 
     /// A value for `step` or an earlier one, if there is any.
@@ -110,7 +138,7 @@ mod tests {
                 if choice == 0 {
                     prop_assert_eq!(keyed.take(key), model[step as usize].pop_front());
                 } else {
-                    keyed.push(key, value);
+                    keyed.push(key, || value);
                     model[step as usize].push_back(value);
                 }
                 let due = model[..=step as usize].iter().any(|queue| !queue.is_empty());

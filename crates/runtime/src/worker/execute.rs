@@ -174,8 +174,15 @@ impl Worker {
         }
         let tray = &element.site.shard.trays[route as usize];
         self.meters.calls.add(1);
-        self.trace_cause(|tracer| tracer.in_hand = tracer.unpark(element.tray_spot(route, place)));
+        if self.watched {
+            self.trace_cause_of_call(element, route, place);
+        }
         self.guarded(element, Entry::Call(route), || tray.run(element, place))
+    }
+
+    #[cold]
+    fn trace_cause_of_call(&self, element: &Element, route: u32, place: u32) {
+        self.trace_cause(|tracer| tracer.in_hand = tracer.unpark(element.tray_spot(route, place)));
     }
 
     /// Runs or defers the letter at `at`, whose message is in hand.

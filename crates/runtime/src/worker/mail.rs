@@ -182,7 +182,11 @@ impl Worker {
             }
             Mail::Deposit { array, ordinal, key, port, value, encode } => {
                 self.received.add(1);
-                self.addressee(array, ordinal)?.receive(key, Deposit::Typed { port, value, encode })
+                self.addressee(array, ordinal)?.receive(key, || Deposit::Typed {
+                    port,
+                    value,
+                    encode,
+                })
             }
             Mail::Note(note) => self.accept_note(*note),
             Mail::Frame(parcel) => self.accept_frame(parcel),
@@ -232,7 +236,7 @@ impl Worker {
         self.received.add(1);
         let InputHead { array, ordinal, step, slot, tag, port } = head;
         let key = WaitKey { step, port: name_id(port), slot };
-        self.addressee(array, ordinal)?.receive(key, Deposit::Encoded { parcel, at, tag })
+        self.addressee(array, ordinal)?.receive(key, || Deposit::Encoded { parcel, at, tag })
     }
 
     pub(super) fn accept_note(&self, note: Note) -> Result<()> {

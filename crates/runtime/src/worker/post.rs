@@ -134,11 +134,18 @@ impl Worker {
 
     #[inline(always)]
     fn enqueue_call(&self, element: Rc<Element>, route: u32, place: u32, priority: Priority) {
+        if self.watched {
+            self.trace_call(&element, route, place, priority);
+        }
+        self.enqueue(priority, false, Task::Call { element, route, place });
+    }
+
+    #[cold]
+    fn trace_call(&self, element: &Element, route: u32, place: u32, priority: Priority) {
         self.trace(|tracer, now| {
             let message = tracer.send(now, self.id, Via::Call, 0, priority);
             tracer.park(element.tray_spot(route, place), Some(message));
         });
-        self.enqueue(priority, false, Task::Call { element, route, place });
     }
 
     #[inline(never)]
@@ -189,10 +196,14 @@ impl Worker {
         self.gauge.count_send(array, ordinal);
         let encode = encode::<T>;
         if let Some(element) = self.at_hand(shard, ordinal) {
-            self.trace(|tracer, now| {
+            self.trace(move |tracer, now| {
                 tracer.in_hand = Some(tracer.send(now, self.id, Via::Input, 0, priority));
             });
-            return element.receive(key, Deposit::Typed { port, value: smallbox!(value), encode });
+            return element.receive(key, || Deposit::Typed {
+                port,
+                value: smallbox!(value),
+                encode,
+            });
         }
         let home = shard.home(ordinal);
         let waybill = Waybill::to_actor(home, (array, ordinal), Via::Input, priority);

@@ -82,7 +82,7 @@ impl Worker {
             let at = body.len();
             body.extend_from_slice(&value.body);
             let deposit = Deposit::Encoded { parcel: Parcel { body, bulk: value.bulk }, at, tag };
-            element.receive(WaitKey { step, port: name_id(port), slot }, deposit)?;
+            element.receive(WaitKey { step, port: name_id(port), slot }, || deposit)?;
         }
         Ok(element)
     }
