@@ -1,13 +1,14 @@
 //! Stores that exist already, and jobs that resume from a checkpoint.
 
-use crate::harness::{Folder, Setup};
+use crate::harness::{Folder, Program, Setup, os};
+use crate::rig::{IONS, assert_ions, me, script, steps_in, until, write_rows};
 use crate::rig::{Player, U, assert_holds, assert_says, band, bands, builder, mesh, plain, real};
-use crate::rig::{script, until, write_rows};
 use imbrex::io::{Existing, Output};
-use imbrex::{Array, Result};
+use imbrex::{Array, Flow, Result, Shape};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 cases![a_restored_job_adds_the_steps_that_are_missing];
 
@@ -29,6 +30,43 @@ fn a_restored_job_adds_the_steps_that_are_missing(job: &Setup) -> Result<()> {
         Ok(())
     })?;
     Ok(())
+}
+
+/// One array has written its field for all steps when the other, which has the ions, sends the signal.
+#[test]
+fn a_warning_leaves_no_step_half_written() {
+    let program = Program::new(|job| {
+        let store = std::path::PathBuf::from(std::env::var("STORE").unwrap());
+        let quick = bands(9);
+        let slow = script(async |cx| {
+            if cx.step() == 0 && me(cx) == 0 {
+                cx.sleep(Duration::from_millis(50)).await;
+                os::kill(std::process::id(), libc::SIGUSR1);
+            }
+            cx.sleep(Duration::from_millis(10)).await;
+            if IONS.is_due(cx, cx.step()) {
+                IONS.write(cx, cx.step(), &[me(cx) as u64]).await?;
+            }
+            Ok(Flow::Continue)
+        });
+        let job = builder(job).drive(|rt| {
+            let saves = rt.checkpoints(store.join("saves"), "two arrays")?;
+            let writer = plain(&store.join("out")).species(IONS).every(4).open(rt)?;
+            quick.spawn(rt, 3)?;
+            rt.spawn::<Player>("slow", Shape::line(2), slow)?;
+            rt.run_to(12)?;
+            assert!(saves.warned());
+            writer.finish(rt)
+        });
+        job.map(drop)
+    });
+    for job in Setup::each_kind_of_process(2) {
+        let folder = Folder::new();
+        program.on(&job).env("STORE", folder.path().display()).run().assert_succeeded();
+        let store = folder.path().join("out");
+        assert_holds(&store, [0, 4, 8]);
+        steps_in(&store).into_iter().for_each(|step| assert_ions(&store, step, 0..2));
+    }
 }
 
 /// Makes a store with steps 0 and 2, in each format of this build.

@@ -1,5 +1,6 @@
 //! The examples, started as an outside script starts them.
 
+mod architecture;
 mod cg;
 mod checkpoints;
 mod conventions;
@@ -14,6 +15,8 @@ mod mpirun;
 mod offload;
 mod output;
 mod particles;
+#[cfg(all(feature = "gpu", feature = "stream"))]
+mod plasma;
 mod run;
 mod sssp;
 mod tiers;

@@ -65,7 +65,11 @@ impl Engine {
     }
 
     /// Adds an output. The clerk calls this.
-    pub(crate) fn open(&self, clerk: &Site, post: Post) {
+    pub(crate) fn open(self: &Arc<Self>, clerk: &Site, post: Post) {
+        let engine = self.clone();
+        clerk.watch_output(move || {
+            lock(&engine.state).posts.values().filter_map(Post::newest_open).max()
+        });
         let mut state = lock(&self.state);
         state.clerk = Some(clerk.courier());
         state.posts.insert(post.setup.id, post);

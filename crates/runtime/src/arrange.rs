@@ -1,10 +1,11 @@
 //! Adding, removing and moving actors.
 
 use crate::roster::WorkerId;
-use crate::worker::Change;
+use crate::worker::{Change, Session};
 use crate::{Actor, Addr, Array, Cx, Error, Index, Result, Runtime, Shape};
 use imbrex_core::Rank;
 use imbrex_core::wire::Parcel;
+use std::ops::Range;
 
 fn insertion<A: Actor>(on: Option<WorkerId>, init: &A::Init) -> Result<Change> {
     Ok(Change::Insert { on, init: Parcel::of(init).map_err(Error::wire::<A::Init>)? })
@@ -80,6 +81,25 @@ impl Runtime<'_> {
         self.between_runs("`balance`")?;
         self.host().ask_for_balance();
         self.sync("`balance`")
+    }
+
+    /// Moves the actors to these workers, such as a stream group's, and from now on balances them
+    /// only among these. *Collective*, between runs.
+    ///
+    /// An array with an actor elsewhere is dealt out again, in blocks. Actors that a balancer would
+    /// not move stay where they are, and so do any that are put elsewhere later. A checkpoint holds
+    /// no places, so call this after [`restore`](Self::restore) as after [`spawn`](Self::spawn).
+    pub fn confine(&self, workers: Range<usize>) -> Result<()> {
+        if workers.is_empty() || workers.end > self.workers() {
+            return Err(Error::usage(format!(
+                "cannot confine actors to the workers {workers:?}; give one or more of 0..{}",
+                self.workers()
+            )));
+        }
+        let call = format!("`confine` to {workers:?}");
+        self.between_runs(&call)?;
+        self.sync(&call)?;
+        self.session(&call, Session::Confine(workers.start as WorkerId..workers.end as WorkerId))
     }
 
     fn existing(&self, rank: usize) -> Result<Rank> {

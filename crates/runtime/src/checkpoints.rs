@@ -122,7 +122,7 @@ impl<'a> Runtime<'a> {
         Ok(Some(Restored { state, step }))
     }
 
-    fn session(&self, call: &str, session: Session) -> Result<()> {
+    pub(crate) fn session(&self, call: &str, session: Session) -> Result<()> {
         self.collective(call.into(), Goal::Define(Definition::Session(session)))
     }
 

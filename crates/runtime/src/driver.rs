@@ -335,6 +335,7 @@ impl<'a> Runtime<'a> {
             self.collective("`start` or `run`".into(), Goal::Settle(Settle::Delivery))?;
         }
         if self.rank() == 0 {
+            self.host().catch_up_until(step);
             self.host().begin_run(step)?;
             self.host().flush();
         }

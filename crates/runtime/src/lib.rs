@@ -11,6 +11,7 @@ mod balancing;
 #[cfg(feature = "tokio")]
 mod bridge;
 mod builder;
+mod catch_up;
 mod checkpoints;
 mod cx;
 mod driver;

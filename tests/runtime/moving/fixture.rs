@@ -139,6 +139,32 @@ fn version_1_resumes_as_if_never_interrupted() {
     assert_eq!(resumed.unwrap(), whole.unwrap());
 }
 
+/// Each record in turn is damaged, and written again under sound checksums.
+#[test]
+fn fuzz_the_records_of_a_checkpoint() {
+    use imbrex_checkpoint::Folder;
+    let (old, dir) = (Folder::at(FOLDER), tempfile::tempdir().unwrap());
+    let (manifest, new) = (old.read_manifest(1).unwrap(), Folder::at(dir.path()));
+    let parts = (0..).zip(&manifest.parts).map(|(part, &receipt)| old.read_part(1, part, receipt));
+    let records = Vec::from_iter(parts.flat_map(Result::unwrap));
+    new.prepare().unwrap();
+    for (name, sample) in [("checkpoint-head", &manifest.head), ("checkpoint-actor", &records[0])] {
+        imbrex_fuzz::fuzz(name, &[&*sample.body], 50, |bytes, _| {
+            let (mut manifest, mut records) = (manifest.clone(), records.clone());
+            let record = if name.ends_with("head") { &mut manifest.head } else { &mut records[0] };
+            record.body = imbrex_core::Bytes::copy_of(bytes);
+            let number = new.begin().unwrap();
+            manifest.parts = vec![new.write_part(number, 0, records).unwrap()];
+            new.commit(number, &manifest, 1).unwrap();
+            let job = builder(2).sim_seed(1);
+            let outcome = job.drive(|rt| rt.restore::<State>(dir.path(), PROBLEM).map(drop));
+            outcome
+                .inspect_err(|error| assert!(!error.to_string().contains("panic"), "{error}"))
+                .is_ok()
+        });
+    }
+}
+
 #[test]
 #[ignore = "writes the fixture, if it is missing and the format is still at version 1"]
 fn write_version_1() {

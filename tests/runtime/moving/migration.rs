@@ -8,6 +8,7 @@ use imbrex::{Array, Cx, Flow, Handle, Result, Shape, Step, kind};
 
 cases![
     rotate_moves_all_that_may_move_and_handles_stay_valid,
+    confined_actors_rotate_among_their_workers_only,
     an_actor_that_awaits_a_result_is_left_in_place,
     run_to_pauses_arrays_that_step_at_different_rates,
 ];
@@ -110,4 +111,70 @@ fn run_to_pauses_arrays_that_step_at_different_rates(job: &Setup) -> Result<()> 
         rt.run()?;
         expect([9, 50])
     })
+}
+
+fn confined_actors_rotate_among_their_workers_only(job: &Setup) -> Result<()> {
+    drive(job, job.builder().balance("rotate").register(nomad().steps()), |rt| {
+        let (workers, dealt) = (rt.workers(), || Shape::line(7).round_robin());
+        let (ring, pinned) =
+            (rt.ring("ring", dealt(), 2)?, rt.ring("pinned", dealt().pinned(), 2)?);
+        for wrong in [0..0, 0..workers + 1] {
+            assert!(rt.confine(wrong).unwrap_err().is_usage());
+        }
+        let first = workers.min(2) - 1;
+        let count = workers - first;
+        rt.confine(first..workers)?;
+        for turns in 0..3 {
+            let homes = (0..7).map(|key| first + (key * count / 7 + turns) % count);
+            rt.expect(ring, |seen| seen.worker, homes)?;
+            assert_eq!(rt.run()?, Flow::Sync);
+        }
+        rt.expect(pinned, |seen| seen.worker, (0..7).map(|key| key % workers))?;
+        rt.expect_ring(ring, 6)
+    })
+}
+
+/// Is busy in each step, in the simulator's time.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Toiler;
+
+impl imbrex::Actor for Toiler {
+    type Init = ();
+
+    fn new((): (), _: &imbrex::Site) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Step for Toiler {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        cx.spend(std::time::Duration::from_millis(5));
+        Ok(Flow::Sync)
+    }
+}
+
+impl Handle<()> for Toiler {
+    type Reply = usize;
+
+    fn handle(&mut self, (): (), cx: &Cx<Self>) -> Result<usize> {
+        Ok(cx.worker())
+    }
+}
+
+/// The larger job has two groups of workers that trade.
+#[test]
+fn confined_actors_are_balanced_among_their_workers_only() {
+    for (balancer, ranks, range) in [("refine", 6, 1..5), ("greedy", 74, 3..71)] {
+        let job = Setup { workers: 1, ..Setup::new(crate::harness::Host::Simulated, ranks) };
+        let toiler = kind::<Toiler>("toiler", 1).steps().handles::<()>().portable();
+        let places = job.builder().balance(balancer).register(toiler).drive(|rt| {
+            let heap = Shape::line(2 * range.len()).on_workers(|_| range.start);
+            let toilers = rt.spawn::<Toiler>("toilers", heap, ())?;
+            rt.confine(range.clone())?;
+            (0..3).try_for_each(|_| rt.run().map(drop))?;
+            rt.gather(toilers, ())
+        });
+        let used = std::collections::BTreeSet::from_iter(places.unwrap().unwrap());
+        assert!(used.into_iter().eq(range), "{balancer}");
+    }
 }

@@ -237,6 +237,11 @@ impl Post {
         Ok(())
     }
 
+    /// The last step that is begun and still takes data.
+    pub(crate) fn newest_open(&self) -> Option<u64> {
+        self.head.steps.keys().rev().copied().find(|number| !self.head.ended.contains_key(number))
+    }
+
     /// Ends every open step, while no offer is on its way. One with holes is dropped, and the first
     /// of those is described.
     pub(crate) fn flush(&mut self) -> Option<String> {

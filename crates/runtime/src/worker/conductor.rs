@@ -244,7 +244,7 @@ impl Worker {
         let conductor = self.conductor.borrow();
         let settling = (conductor.settles.is_some() && !conductor.released).into();
         let expecting = self.is_expecting().into();
-        let (requests, busy) = (self.requests(), self.gauge.busy());
+        let (requests, busy) = (self.requests(), self.judged_load());
         let mut tally = Tally {
             sent,
             received,

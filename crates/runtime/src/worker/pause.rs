@@ -179,6 +179,7 @@ impl Worker {
         if steps.is_empty() && tally.running > 0 {
             steps = raise(|hindmost, _| hindmost + 1);
         }
+        steps = self.or_catch_up(steps, raise(|hindmost, _| hindmost + 1));
         if steps.is_empty() {
             self.warning.stage.set(Stage::Heeded);
         }

@@ -4,6 +4,9 @@
 //! actors' loads. The root sees one sum for each group, and says how much work each is to give to
 //! which. Heads pass on the loads of the actors that they give away, and each then runs the balancer
 //! on what its group is left with. A job of one group is the simplest case of this.
+//!
+//! Only the workers of the *range* take part, which are all unless the driver has confined the actors.
+//! The first of them does the root's brokering.
 
 use super::Subject;
 use super::relocate::Move;
@@ -11,7 +14,7 @@ use crate::array::{ArrayId, Ordinal};
 use crate::balancing::Balancing;
 use crate::roster::WorkerId;
 use crate::worker::gauge::Link;
-use crate::worker::{Element, Worker};
+use crate::worker::{Element, Shard, Worker};
 use crate::{Error, Result, panics};
 use imbrex_balance::{ActorLoad, Balancer, Loads, WorkerLoad, give_away, transfers};
 use rustc_hash::FxHashMap;
@@ -57,10 +60,14 @@ impl Worker {
             Balancing::Own(balancer) => &**balancer,
         };
         let judge = || self.syncs.judge.borrow_mut();
-        let head = self.id / GROUP * GROUP;
-        self.tell(head, Subject::Direct, self.report_load())?;
-        let own =
-            if head == self.id { self.plan_for_group(balancer).await? } else { Plan::default() };
+        let (range, mut own) = (self.range(), Plan::default());
+        if range.contains(&self.id) {
+            let head = self.id - (self.id - range.start) % GROUP;
+            self.tell(head, Subject::Direct, self.report_load())?;
+            if head == self.id {
+                own = self.plan_for_group(balancer).await?;
+            }
+        }
         let merge = |all: &mut Plan, (moves, longest): Plan| {
             all.0.extend(moves);
             all.1 = all.1.max(longest);
@@ -92,9 +99,44 @@ impl Worker {
     }
 
     async fn rotate(&self) -> Result<()> {
-        let to = (self.id + 1) % self.roster.workers();
-        let onward = |(array, ordinal)| Move { array, ordinal, to };
-        let own: Vec<_> = self.movable().iter().map(|element| onward(element.key())).collect();
+        let range = self.range();
+        let to = if self.id + 1 == range.end { range.start } else { self.id + 1 };
+        self.send_off(|_, _| range.contains(&self.id).then_some(to)).await
+    }
+
+    /// The workers among which actors are balanced.
+    pub(super) fn range(&self) -> Range<WorkerId> {
+        self.syncs.confined.borrow().clone().unwrap_or(0..self.roster.workers())
+    }
+
+    /// This worker's load as the judge counts it, in nanoseconds.
+    pub(in crate::worker) fn judged_load(&self) -> u64 {
+        if self.range().contains(&self.id) { self.gauge.busy() } else { 0 }
+    }
+
+    /// Sets the range. An array with an actor outside it is dealt out over it in blocks.
+    pub(super) async fn confine(&self, range: Range<WorkerId>) -> Result<()> {
+        self.syncs.confined.replace(Some(range.clone()));
+        let astray = |shard: &Rc<Shard>| {
+            let len = shard.shape.len() as Ordinal;
+            (0..len).any(|ordinal| !range.contains(&shard.home(ordinal))).then_some(len)
+        };
+        let lens: Vec<_> = self.shards.borrow().iter().map(astray).collect();
+        self.send_off(|array, ordinal| {
+            let block = u64::from(ordinal) * range.len() as u64 / u64::from(lens[array as usize]?);
+            Some(range.start + block as WorkerId)
+        })
+        .await
+    }
+
+    /// Moves each actor here that can move to the worker that `place` gives, if any.
+    async fn send_off(&self, place: impl Fn(ArrayId, Ordinal) -> Option<WorkerId>) -> Result<()> {
+        let leaves = |element: &Rc<Element>| {
+            let (array, ordinal) = element.key();
+            let to = place(array, ordinal).filter(|&to| to != self.id)?;
+            Some(Move { array, ordinal, to })
+        };
+        let own: Vec<_> = self.movable().iter().filter_map(leaves).collect();
         let moves = self.spread(self.gather(own, |all, more| all.extend(more)).await?).await?;
         self.relocate(&moves, self.pack_leavers(&moves)?).await
     }
@@ -123,7 +165,7 @@ impl Worker {
 
     /// At a head.
     async fn plan_for_group(&self, balancer: &dyn Balancer) -> Result<Plan> {
-        let group = self.id..(self.id + GROUP).min(self.roster.workers());
+        let group = self.id..(self.id + GROUP).min(self.range().end);
         let (mut workers, mut entries) = (Vec::new(), Vec::new());
         for id in group.clone() {
             let report: Report = self.hear(id, Subject::Direct).await?;
@@ -133,7 +175,7 @@ impl Worker {
             workers.push(worker);
             entries.extend(report.entries);
         }
-        if self.roster.workers() > GROUP {
+        if self.range().len() > GROUP as usize {
             entries = self.trade(&self.loads(&group, &workers, &entries), entries).await?;
         }
         let loads = self.loads(&group, &workers, &entries);
@@ -160,11 +202,12 @@ impl Worker {
         let fixed = loads.workers.iter().map(|worker| worker.fixed);
         let work: f64 = fixed.chain(entries.iter().map(|entry| entry.work)).sum();
         let speed: f64 = loads.workers.iter().map(|worker| worker.speed).sum();
-        self.tell(0, Subject::Direct, (work, speed))?;
-        if self.id == 0 {
+        let broker = self.range().start;
+        self.tell(broker, Subject::Direct, (work, speed))?;
+        if self.id == broker {
             self.broker().await?;
         }
-        let (gifts, offers): Dealings = self.hear(0, Subject::Direct).await?;
+        let (gifts, offers): Dealings = self.hear(broker, Subject::Direct).await?;
         let amounts: Vec<_> = gifts.iter().map(|&(_, work)| work).collect();
         let mut entries: Vec<_> = entries.into_iter().map(Some).collect();
         for (&(to, _), chosen) in gifts.iter().zip(give_away(loads, &amounts)) {
@@ -178,9 +221,9 @@ impl Worker {
         Ok(entries)
     }
 
-    /// At the root: tells each head its dealings.
+    /// At the first head: tells each head its dealings.
     async fn broker(&self) -> Result<()> {
-        let heads: Vec<_> = (0..self.roster.workers()).step_by(GROUP as usize).collect();
+        let heads: Vec<_> = self.range().step_by(GROUP as usize).collect();
         let mut sums = Vec::new();
         for &head in &heads {
             sums.push(self.hear::<(f64, f64)>(head, Subject::Direct).await?);

@@ -91,7 +91,7 @@ impl Worker {
     /// At the root: what is left to do before the drivers go on from the sync that `tally` found.
     pub(in crate::worker) fn session_at_sync(&self, tally: &Tally) -> Option<Session> {
         let judge = &mut *self.syncs.judge.borrow_mut();
-        let (changes, workers) = (tally.requests > 0, f64::from(self.roster.workers()));
+        let (changes, workers) = (tally.requests > 0, self.range().len() as f64);
         let wanted = std::mem::take(&mut judge.asked)
             | (std::mem::take(&mut judge.has_run) && tally.paused > 0);
         let due = wanted && tally.movable > 0 && workers > 1.0 && !self.is_warned();

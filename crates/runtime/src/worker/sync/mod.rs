@@ -30,11 +30,13 @@ pub(super) use talk::{Subject, Word};
 
 use super::{Worker, foreign_handle};
 use crate::Result;
+use crate::roster::WorkerId;
 use imbrex_core::Allowance;
 use imbrex_core::wire::Parcel;
 use imbrex_trace::Chore;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Waker};
@@ -53,6 +55,7 @@ pub(crate) enum Session {
         changes: bool,
         balance: bool,
     },
+    Confine(Range<WorkerId>),
     Open(Shelf),
     /// `driver` is the choice of codec, and the driver's state.
     Save {
@@ -71,6 +74,8 @@ pub(super) struct Syncs {
     running: Cell<Option<Running>>,
     heard: RefCell<talk::Heard>,
     requests: RefCell<Vec<changes::Request>>,
+    /// The workers that the driver has confined the actors to.
+    confined: RefCell<Option<Range<WorkerId>>>,
     /// The step and the driver's state that a restore found, until the driver takes them.
     restored: Cell<Option<(u64, Parcel)>>,
 
@@ -118,6 +123,10 @@ async fn take_part(worker: Rc<Worker>, session: Session) -> Result<()> {
                 worker.balance().await?;
             }
             Ok(())
+        }
+        Session::Confine(range) => {
+            let _span = worker.span(Chore::Rearrange.label());
+            worker.confine(range).await
         }
         Session::Open(shelf) => worker.open_shelf(&shelf),
         Session::Save { shelf, keep, driver } => {
