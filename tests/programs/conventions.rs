@@ -120,6 +120,39 @@ fn a_problem_too_large_for_memory_refuses() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn oversized_input_is_refused_under_a_memory_cap() {
+    use crate::run::capped;
+    for (line, cause) in [
+        ("jacobi --size 20000", "lower --size"),
+        ("jacobi --size 1500 --blocks 1500", "--blocks"),
+        ("particles --particles 30000000", "lower --particles"),
+        ("pingpong --bytes 3000000000", "lower --bytes"),
+        ("cg --poisson 400", "lower --poisson"),
+        ("tiers --cells 100000000", "--cells"),
+        #[cfg(feature = "gpu")]
+        ("stencil2d --rows 30000 --cols 30000", "lower --rows"),
+        ("jacobi --input /dev/zero", "not a .npy file"),
+        ("cg --matrix /dev/zero", "not a Matrix Market file"),
+    ] {
+        capped(line).refuses(cause);
+    }
+    capped("hello").with("TOPOLOGY=torus:99999x99999").refuses("too large");
+    capped("jacobi --size 8 --steps 1").succeeds();
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (size, cause) in
+        [("100000000 100000000 1", "GB of memory"), ("3 3 4000000000000", "ends after 1")]
+    {
+        let text = format!("%%MatrixMarket matrix coordinate real general\n{size}\n1 1 1\n");
+        std::fs::write(&file, text).unwrap();
+        capped("sssp").flag("--input", file.path()).refuses(cause);
+    }
+    file.as_file().set_len(1 << 30).unwrap();
+    capped("sssp").flag("--input", file.path()).refuses("a quarter of the memory");
+}
+
+#[test]
 fn bad_settings_are_refused_with_advice() {
     for (setting, advice) in [
         ("WORKER=2", "IMBREX_WORKERS"),

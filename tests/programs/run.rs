@@ -38,6 +38,14 @@ pub(crate) fn mpirun(ranks: usize, line: &str) -> Run {
     Run::new(Some(launcher), line)
 }
 
+/// The same with 2 GB of address space.
+#[cfg(target_os = "linux")]
+pub(crate) fn capped(line: &str) -> Run {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", "ulimit -v 2000000 && exec \"$@\"", "sh"]);
+    Run::new(Some(shell), line).with("WORKERS=1")
+}
+
 impl Run {
     fn new(launcher: Option<Command>, line: &str) -> Self {
         let mut words = line.split_whitespace();

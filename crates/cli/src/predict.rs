@@ -1,6 +1,8 @@
 //! `imbrex predict`.
 
 mod agenda;
+#[cfg(test)]
+mod fuzz;
 mod network;
 mod phases;
 mod plot;

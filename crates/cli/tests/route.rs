@@ -108,3 +108,25 @@ fn bad_input_is_named() {
     refused(&dir, "--plan out --plot ./out", "where the plot goes");
     refused(&dir, "--plan absent/p.json", "does not exist");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_subcommand_refuses_oversized_input_under_a_memory_cap() {
+    for (line, words) in [
+        ("route --topology torus:99999x99999", "too large"),
+        ("route --topology torus:1000000", "the most that one plan holds"),
+        ("route --topology graph:/dev/zero", "too large"),
+        ("route --demands /dev/zero", "too large"),
+        ("place --profile /dev/zero", "too large"),
+        ("report /dev/zero", "not a trace"),
+        ("predict /dev/zero", "not a trace"),
+        ("reduce --input /dev/zero", "a device"),
+    ] {
+        let script = format!("ulimit -v 2000000 && exec \"$0\" {line}");
+        let output =
+            Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_imbrex")]).output();
+        let Output { status, stderr, .. } = output.unwrap();
+        let message = String::from_utf8_lossy(&stderr);
+        assert!(status.code() == Some(2) && message.contains(words), "{line}: {status} {message}");
+    }
+}

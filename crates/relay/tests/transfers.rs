@@ -291,8 +291,10 @@ fn actors_exchange_data_under_one_driver() {
 }
 
 #[test]
-#[ignore = "needs 5 GiB of memory"]
 fn a_pair_may_send_more_than_2_gib() {
+    if !imbrex_kit::memory::has_room_for_test(5) {
+        return;
+    }
     const LEN: usize = (2 << 30) + 12_345;
     let marks = || (0..LEN).step_by(4099).chain([LEN - 1]).map(|at| (at, (at % 251 + 1) as u8));
     let each = job("torus:4", 4).spmd(|rt| {

@@ -21,14 +21,25 @@ pub struct Demand {
 /// The most bytes in one plan, so that no link's load can overflow.
 pub(crate) const MAX_BYTES: u64 = i64::MAX as u64;
 
+/// The most links on the default routes of one plan's demands. A plan lists every one.
+const MAX_HOPS: u64 = 1 << 27;
+
+/// What the demands so far come to.
+#[derive(Default)]
+struct Total {
+    bytes: u64,
+    hops: u64,
+}
+
 /// Reads a table with the columns `source`, `destination` and `bytes`, as a spreadsheet saves it.
 ///
 /// # Errors
 /// Names the line of a node that is not a host of `topology`, a pair with no route, a size that
-/// is negative or not whole, or the size that takes the total past 2⁶³ − 1 bytes.
+/// is negative or not whole, or the size that takes the total past 2⁶³ − 1 bytes. The default
+/// routes of all rows may cross 2²⁷ links.
 pub fn read_demands(path: impl AsRef<std::path::Path>, topology: &Topology) -> Result<Vec<Demand>> {
     let mut demands = Vec::new();
-    let mut total = 0;
+    let mut total = Total::default();
     table::read(path.as_ref(), &["source", "destination", "bytes"], 3, |row| {
         let node = |column| host(topology, row.whole(column)?.into()).map_err(|why| row.error(why));
         let demand = Demand { source: node(0)?, destination: node(1)?, bytes: row.whole(2)? };
@@ -70,22 +81,30 @@ pub(crate) fn count(total: &mut u64, bytes: u64) -> Result<(), String> {
 }
 
 /// Checks that `demand` can be met, and adds it to `total`.
-fn check(topology: &Topology, demand: &Demand, total: &mut u64) -> Result<(), String> {
+fn check(topology: &Topology, demand: &Demand, total: &mut Total) -> Result<(), String> {
     let &Demand { source, destination, bytes } = demand;
     host(topology, source.into())?;
     host(topology, destination.into())?;
-    if bytes > 0 && source != destination && topology.hops(source, destination).is_none() {
+    if demand.travels() {
+        total.hops += u64::from(topology.hops(source, destination).ok_or_else(|| {
+            format!(
+                "the nodes are disconnected: {topology} has no path from {source} to {destination}"
+            )
+        })?);
+    }
+    if total.hops > MAX_HOPS {
         return Err(format!(
-            "the nodes are disconnected: {topology} has no path from {source} to {destination}"
+            "the routes so far cross more than {MAX_HOPS} links, the most that one plan holds; \
+             plan fewer pairs, or use a smaller topology"
         ));
     }
-    count(total, bytes)
+    count(&mut total.bytes, bytes)
 }
 
 /// The checked demands, one for each pair, in order of source and destination.
 pub(crate) fn merge(topology: &Topology, demands: &[Demand]) -> Result<Vec<Demand>> {
     let mut sums = BTreeMap::new();
-    let mut total = 0;
+    let mut total = Total::default();
     for demand in demands {
         check(topology, demand, &mut total)
             .map_err(|why| of_pair(demand.source, demand.destination, &why))?;

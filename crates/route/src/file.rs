@@ -13,11 +13,26 @@ use crate::{Demand, Error, Flow, Path, Plan, Result, Topology, plan::link};
 pub(crate) const VERSION: u32 = 1;
 const MOST_BYTES: u64 = 1 << 30;
 
+/// A whole number, which other programs may write as 5.0.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Whole(i64);
+
+impl TryFrom<f64> for Whole {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        let fits = number.fract() == 0.0 && number.abs() <= 2_f64.powi(53);
+        fits.then_some(Self(number as i64))
+            .ok_or_else(|| format!("{number:?} is not a whole number below 2^53"))
+    }
+}
+
 /// The keys that say whether the rest can be read at all.
 #[derive(Deserialize)]
 #[serde(expecting = "a plan, with the keys `version` and `flows`")]
 struct Head {
-    version: u64,
+    version: Whole,
 }
 
 /// A file as it stands. Its numbers are checked later, when the error can name their pair.
@@ -32,14 +47,14 @@ struct Saved {
 
 #[derive(Deserialize)]
 struct SavedFlow {
-    source: i64,
-    destination: i64,
+    source: Whole,
+    destination: Whole,
     paths: Vec<SavedPath>,
 }
 
 #[derive(Deserialize)]
 struct SavedPath {
-    nodes: Vec<i64>,
+    nodes: Vec<Whole>,
     bytes: Number,
 }
 
@@ -78,8 +93,8 @@ impl Plan {
 
 fn parse(text: &str, topology: &Topology) -> Result<Plan> {
     let malformed = |why| Error::new(format!("this is not a plan: {why}"));
-    let Head { version } = serde_json::from_str(text).map_err(malformed)?;
-    if version != u64::from(VERSION) {
+    let Head { version: Whole(version) } = serde_json::from_str(text).map_err(malformed)?;
+    if version != i64::from(VERSION) {
         return Err(Error::new(format!(
             "the plan is of version {version}, and this release reads version {VERSION}; \
              plan again, or use the release that wrote it"
@@ -127,9 +142,9 @@ impl Saved {
         let mut pairs: BTreeMap<_, Vec<Path>> = BTreeMap::new();
         let mut total = 0;
         for flow in &self.flows {
-            let named = |why: String| of_pair(flow.source, flow.destination, &why);
-            let source = host(topology, flow.source.into()).map_err(named)?;
-            let destination = host(topology, flow.destination.into()).map_err(named)?;
+            let named = |why: String| of_pair(flow.source.0, flow.destination.0, &why);
+            let source = host(topology, flow.source.0.into()).map_err(named)?;
+            let destination = host(topology, flow.destination.0.into()).map_err(named)?;
             let paths = pairs.entry((source, destination)).or_default();
             for path in &flow.paths {
                 let path = path.checked(topology, source, destination).map_err(named)?;
@@ -144,7 +159,7 @@ impl Saved {
 
 impl SavedPath {
     fn checked(&self, topology: &Topology, source: u32, destination: u32) -> Result<Path, String> {
-        let known = |&node: &i64| {
+        let known = |&Whole(node)| {
             let last = topology.nodes() - 1;
             u32::try_from(node).ok().filter(|&node| node <= last).ok_or_else(|| {
                 format!("node {node} is out of range; the nodes of {topology} are 0 to {last}")

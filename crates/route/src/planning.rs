@@ -10,7 +10,8 @@ use crate::{Demand, Flow, Options, Path, Plan, Planner, Result, Topology, thesis
 ///
 /// # Errors
 /// Names the pair if a node is out of range or a switch, if there is no path, or if the sizes add
-/// up to more than 2⁶³ − 1 bytes. Refuses an option that is 0.
+/// up to more than 2⁶³ − 1 bytes. Refuses an option that is 0, and demands whose default routes
+/// cross more than 2²⁷ links in all.
 pub fn plan(
     topology: &Topology,
     demands: &[Demand],

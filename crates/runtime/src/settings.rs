@@ -323,4 +323,24 @@ mod tests {
             assert!(error.is_usage() && text.contains(name) && text.contains(advice), "{text}");
         }
     }
+
+    #[test]
+    #[cfg(not(miri))]
+    fn fuzz_settings() {
+        let samples = [
+            "RANKS=4\nWORKERS=2\nSPREAD=auto\nCOMM_THREADS=1\nSHARED_MEMORY=off\nTRACE_LIMIT=9",
+            "LINK=latency=5us,ranks-per-node=2\nTOPOLOGY=mesh:3\nNODE_MAP=block:2",
+            "POLICY=remote-first,stagger\nBALANCE=refine\nMAILBOX_LIMIT=100",
+            "SIM_SEED=7\nSIM_FAULTS=slow-rank=2,stalled-link=0-1",
+            "OFFLOAD=12,5 %\nDEVICES=2, 0\nDEVICE_MEMORY=1.5GiB",
+        ];
+        imbrex_fuzz::fuzz("settings", &samples, 1000, |bytes, _| {
+            let text = String::from_utf8_lossy(bytes);
+            let pairs = text.lines().filter_map(|line| line.split_once('='));
+            let pairs = pairs.map(|(name, value)| (format!("IMBREX_{name}").into(), value.into()));
+            let settings = Settings::resolve(Settings::default(), &[], pairs);
+            let placed = settings.and_then(|mut settings| settings.place(4));
+            placed.inspect_err(|error| assert!(error.is_usage(), "{error}")).is_ok()
+        });
+    }
 }

@@ -1,5 +1,10 @@
 //! Checkpoints that are written with a codec.
 
+// A dependency on the kit would have it built again whenever this crate is tested alone.
+#[allow(unreachable_pub)]
+#[path = "../../../kit/src/memory/limits.rs"]
+mod limits;
+
 use super::*;
 use imbrex_checkpoint::{Codec, Packing, Receipt};
 use twox_hash::XxHash3_64;
@@ -76,8 +81,10 @@ fn noise_hardly_grows_and_auto_keeps_every_bit() {
 }
 
 #[test]
-#[ignore = "needs 5 GiB of memory"]
 fn a_buffer_above_2_gib_comes_back() {
+    if !limits::has_room_for_test(5) {
+        return;
+    }
     let mut body = Bytes::scratch((2 << 30) + 13);
     (0..).zip(body.make_mut().chunks_mut(MIB - 8)).for_each(|(at, run)| run.fill((at % 251) as u8));
     let (_dir, folder) = with(Codec::LZ4);

@@ -123,4 +123,23 @@ mod tests {
         assert_eq!((shape, starts.len()), (vec![1 << 17], 16));
         assert!(starts[0] < 1 << 39 && (15 << 39..(16 << 39) - CHUNK).contains(&starts[15]));
     }
+
+    #[test]
+    fn fuzz_npy_headers() {
+        let headers = [
+            "{'descr': '<f8', 'fortran_order': False, 'shape': (2, 1, 3), }\n",
+            "{'descr': '>i2', 'fortran_order': True, 'shape': (24L,), }\n",
+        ];
+        let file = |header: &[u8]| {
+            [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header, &[7; 48]]
+                .concat()
+        };
+        let files = headers.map(|header| file(header.as_bytes()));
+        imbrex_fuzz::fuzz("reduce", &files, 300, |_, path| Data::read(path).is_ok());
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        imbrex_fuzz::fuzz("reduce-header", &headers, 300, |header, _| {
+            fs::write(&saved, file(header)).unwrap();
+            Data::read(saved.path()).map(|data| assert!(data.sample.len() <= 48)).is_ok()
+        });
+    }
 }

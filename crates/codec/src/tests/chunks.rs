@@ -61,8 +61,10 @@ fn bytes_come_back_across_frames_and_threads() {
 }
 
 #[test]
-#[ignore = "needs 5 GiB of memory"]
 fn bytes_above_2_gib_come_back() {
+    if !imbrex_kit::memory::has_room_for_test(5) {
+        return;
+    }
     let mut data = vec![0; (2 << 30) + 12_345];
     data.iter_mut().step_by(1 << 20).enumerate().for_each(|(at, byte)| *byte = at as u8 | 1);
     assert!(decompress(&compress(Codec::LZ4, 8, &data, 2).unwrap(), 2).unwrap() == data);

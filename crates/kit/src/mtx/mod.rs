@@ -5,10 +5,12 @@ mod tests;
 mod text;
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use crate::InputError;
 use crate::error::{packed, unreadable};
+use crate::{InputError, memory};
 use text::{Lines, number, quote, whole};
 
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general";
@@ -31,11 +33,30 @@ pub struct Matrix {
 ///
 /// The text may be UTF-8 or UTF-16, with any line ending and letter case, blank lines, `%` or `#`
 /// comments and Fortran's `D` exponents. Spaces, tabs, commas or semicolons separate the fields.
-/// Values must be finite. There may be up to 2³² − 1 rows and columns, and the file must fit in
-/// memory beside its entries.
+/// Values must be finite. There may be up to 2³² − 1 rows and columns, and the file may take a
+/// quarter of the memory. Its banner must be in the first MiB.
 pub fn read(path: impl AsRef<Path>) -> Result<Matrix, InputError> {
-    let bytes = std::fs::read(&path).map_err(unreadable);
+    let bytes = load(path.as_ref());
     bytes.and_then(|bytes| decode(&bytes)).map_err(|cause| InputError::new(path, cause))
+}
+
+/// The file, or only its start if that shows it to be something else. It may be endless.
+fn load(path: &Path) -> Result<Vec<u8>, String> {
+    const START: u64 = 1 << 20;
+    let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+    let read = (&file).take(START).read_to_end(&mut bytes).map_err(unreadable)?;
+    if (read as u64) < START || banner(&mut Lines::new(&text::normalise(&bytes))).is_err() {
+        return Ok(bytes);
+    }
+    // The text may be copied once, and its entries take about as much again.
+    let most = memory::capacity().map_or(u64::MAX, |bytes| bytes as u64 / 4);
+    if file.metadata().map_err(unreadable)?.len() > most
+        || START + (&file).take(most).read_to_end(&mut bytes).map_err(unreadable)? as u64 > most
+    {
+        let most = most as f64 / 1e9;
+        return Err(format!("it is above {most:.1} GB, a quarter of the memory; run with more"));
+    }
+    Ok(bytes)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,6 +123,9 @@ fn parse(lines: &mut Lines<'_>, bytes: usize) -> Result<Matrix, String> {
             Values::Real => number(fields[2])?,
             Values::Complex => number(fields[2])?.hypot(number(fields[3])?),
         };
+        if !value.is_finite() {
+            return Err("the value's magnitude is not finite; scale the matrix down".into());
+        }
         let negated = symmetry == Symmetry::Skew && values == Values::Real;
         if negated && i == j && value != 0.0 {
             return Err("a skew-symmetric matrix has a zero diagonal; correct the banner".into());

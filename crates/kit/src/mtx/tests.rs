@@ -73,6 +73,7 @@ fn bad_files_name_the_line_and_the_cause() {
         (general("2 2 1\n1 3 1"), "line 3: column `3` must be a whole number from 1 to 2"),
         (general("2 2 1\n1.5 1 1"), "line 3: row `1.5`"),
         (general("2 2 1\n1 1 NaN"), "line 3: the value `NaN` is not finite"),
+        (matrix("complex general", "1 1 1\n1 1 1.7e308 1e308"), "line 3: the value's magnitude"),
         (general("2 2 1\n1 1 x"), "line 3: `x` is not a number"),
         (general("2 2 1\n1 1 2,5"), "line 3: found 4 fields"),
         (general("2 2 1\n1 1"), "line 3: found 2 fields"),

@@ -84,8 +84,8 @@ pub(super) fn decode(mut body: Bytes) -> Packet {
     });
     let len = rest.len();
     body.truncate(len);
-    let (kind, asks) = (KINDS[usize::from(flags & 7)], flags & ASKS != 0);
-    Packet { kind, asks, lane, worker, credit, body, piece }
+    let kind = *KINDS.get(usize::from(flags & 7)).expect("only this link uses its communicator");
+    Packet { kind, asks: flags & ASKS != 0, lane, worker, credit, body, piece }
 }
 
 #[inline]
@@ -126,5 +126,19 @@ mod tests {
                 assert_eq!((&*back.body, back.body.as_ptr()), (&b"body"[..], address));
             }
         }
+    }
+
+    #[test]
+    fn fuzz_trailers() {
+        let piece = Some(Piece { buffer: Bytes::default(), range: 3..9, total: 9 });
+        let mut long = Packet { piece, ..Packet::new(Kind::Part, Lane::Data(Priority(7)), 2) };
+        let samples = [encode(&mut long), encode(&mut Packet::new(Kind::Last, Lane::Control, 1))];
+        imbrex_fuzz::fuzz("trailer", &samples.each_ref().map(|it| &it[..]), 1000, |bytes, _| {
+            let read = || decode(Bytes::copy_of(bytes));
+            let packet = imbrex_fuzz::unless_stopped("only this link uses its communicator", read);
+            let Some(mut packet) = packet else { return false };
+            assert_eq!(format!("{packet:?}"), format!("{:?}", decode(encode(&mut packet))));
+            true
+        });
     }
 }

@@ -83,8 +83,8 @@ impl<'a> Record<'a> {
             2 => Way::ToRelay { to: word(), after: word() },
             _ => Way::FromRelay { from: word(), after: word() },
         };
-        let body;
-        (body, *rest) = rest.split_at(usize::from(flags & (HAS_PRIORITY - 1)));
+        let len = usize::from(flags & (HAS_PRIORITY - 1));
+        let body = rest.split_off(..len).expect("a bundle holds whole records");
         Self { way, worker, priority, body }
     }
 
@@ -100,4 +100,24 @@ fn pop<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
     let (first, rest) = bytes.split_first_chunk().expect("a bundle holds whole records");
     *bytes = rest;
     *first
+}
+
+#[cfg(all(test, not(loom), not(miri)))]
+#[test]
+fn fuzz_bundles() {
+    let mut sample = Bytes::default();
+    let far = [Way::ToRelay { to: 2, after: 3 }, Way::FromRelay { from: 4, after: 5 }];
+    for (way, priority) in [Way::Direct, Way::Fence].into_iter().chain(far).zip(-1..) {
+        Record { way, worker: 1, priority: Priority(priority), body: b"body" }.write(&mut sample);
+    }
+    imbrex_fuzz::fuzz("bundle", &[&*sample], 1000, |mut rest, _| {
+        let read_all = || {
+            while !rest.is_empty() {
+                let (record, mut again) = (Record::read(&mut rest), Bytes::default());
+                record.write(&mut again);
+                assert_eq!(Record::read(&mut &*again), record);
+            }
+        };
+        imbrex_fuzz::unless_stopped("a bundle holds whole records", read_all).is_some()
+    });
 }

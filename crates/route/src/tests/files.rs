@@ -38,6 +38,8 @@ fn the_fixture_and_a_plan_with_only_the_needed_keys_load() {
     assert_eq!((plan.max_link_bytes(), plan.lower_bound_bytes()), (16384.0, 16384.0));
     let bare = load(BARE, "torus:4x4").unwrap();
     assert_eq!((bare.max_link_bytes(), bare.lower_bound_bytes()), (64.0, 20.0));
+    let pointed = BARE.replace('1', "1.0").replace('5', "5.0").replace("1.06", "16");
+    assert_eq!(load(&pointed, "torus:4x4").as_ref(), Ok(&bare));
     assert_eq!(load(&format!("\u{feff}{}\r\n", BARE.replace('\n', "\r\n")), "torus:4x4"), Ok(bare));
 }
 
@@ -58,6 +60,7 @@ fn bad_plans_are_refused_by_name() {
         (r#""version": 1"#, r#""version": 1, "topology": "mesh:4x4""#, "another topology"),
         ("[0, 1, 5]", "[0, 5]", "pair 0 -> 5: torus:4x4 has no link from 0 to 5"),
         ("[0, 1, 5]", "[0, 1]", "pair 0 -> 5: the path [0, 1] must start at 0 and end at 5"),
+        ("[0, 1, 5]", "[0, 1.5, 5]", "1.5 is not a whole number"),
         ("[0, 1, 5]", "[]", "pair 0 -> 5: the path []"),
         ("[0, 1, 5]", "[0, 16, 5]", "pair 0 -> 5: node 16 is out of range"),
         (r#""source": 0"#, r#""source": -1"#, "pair -1 -> 5: node -1 is out of range"),

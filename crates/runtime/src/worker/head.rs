@@ -126,4 +126,25 @@ mod tests {
             prop_assert_eq!(InputHead::read(&body), Some((head, body.len())));
         }
     }
+
+    #[test]
+    #[cfg(not(miri))]
+    fn fuzz_heads() {
+        let input =
+            InputHead { array: 1, ordinal: 300, step: 1 << 40, slot: 2, tag: 3, port: b"u" };
+        let call = CallHead { origin: 1, epoch: 2, priority: Priority::URGENT };
+        let to = Target { array: 3, route: 4, ordinal: 5 };
+        let samples = [input.to_body().to_vec(), call.to_body(to).to_vec()];
+        imbrex_fuzz::fuzz("head", &samples, 2000, |bytes, _| {
+            if let Some(call) = CallHead::read(bytes) {
+                let Some(to) = Target::read(bytes, &mut { CallHead::LEN }) else { return false };
+                assert!(bytes.starts_with(&call.to_body(to)));
+                return true;
+            }
+            let Some((input, value)) = InputHead::read(bytes) else { return false };
+            assert!(bytes[..value].ends_with(input.port));
+            assert_eq!(InputHead::read(&input.to_body()).unwrap().0, input);
+            true
+        });
+    }
 }

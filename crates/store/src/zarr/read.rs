@@ -52,9 +52,14 @@ impl Array for Sharded {
                     None if sparse.is_some() => return fill_tile(into, (place, chunk)),
                     None => return Err(damaged("is missing")),
                     Some(bytes) if *framing == Framing::Plain && bytes.len() == raw_len => bytes,
+                    Some(bytes) if !could_hold(*framing, bytes, raw_len) => {
+                        return Err(damaged(&format!("cannot be decoded to {raw_len} bytes")));
+                    }
                     Some(bytes) => {
                         if raw.is_empty() {
-                            raw = vec![0; raw_len];
+                            raw = bytemuck::try_zeroed_vec(raw_len).map_err(|()| {
+                                Error::at(&file.path, "has chunks that need more free memory")
+                            })?;
                         }
                         decode(*framing, *element, &lengths, bytes, &mut raw)
                             .map_err(|why| damaged(&format!("cannot be decoded ({why})")))?;
@@ -66,5 +71,29 @@ impl Array for Sharded {
                 })
             })
         })
+    }
+}
+
+/// Exposes a false chunk shape before memory is set aside for it.
+fn could_hold(framing: Framing, encoded: &[u8], raw_len: usize) -> bool {
+    match framing {
+        Framing::Blosc => encoded.get(4..8) == Some(&(raw_len as u32).to_le_bytes()),
+        // A block has at most 4³ values of 8 bytes, and takes a bit or more.
+        Framing::Zfp => raw_len / 512 <= 8 * encoded.len(),
+        Framing::Plain | Framing::Hdf5 => encoded.len() == raw_len,
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_chunk_of_zeros_could_hold_its_own_shape_and_no_huge_one() {
+    for (codec, framing) in
+        [("none", Framing::Plain), ("zstd", Framing::Blosc), ("zfp:1", Framing::Zfp)]
+    {
+        let zeros = imbrex_core::Bytes::copy_of(&[0; 8 << 15]);
+        let chunk =
+            imbrex_codec::encode(codec.parse().unwrap(), framing, Type::F64, &[32; 3], zeros);
+        let chunk = chunk.map(|chunk| [&chunk.head[..], &chunk.body].concat()).unwrap();
+        assert!(could_hold(framing, &chunk, 8 << 15) && !could_hold(framing, &chunk, 1 << 27));
     }
 }
