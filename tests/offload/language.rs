@@ -92,12 +92,7 @@ fn same_bytes<T: Pod>(a: &[T], b: &[T]) -> bool {
 
 /// 300 seeded values, by SplitMix64.
 pub(crate) fn random(seed: u64) -> impl Iterator<Item = u64> {
-    (0..300).map(move |n| {
-        let z = (seed << 32 | n).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        z ^ z >> 31
-    })
+    (0..300).map(move |n| imbrex_core::random::nth(0, (seed << 32 | n).wrapping_sub(1)))
 }
 
 /// Every pair of `edges`, and then `others` two by two.

@@ -1,6 +1,6 @@
 //! When steps are finished, what they hold, and which files they take.
 
-use crate::harness::{Folder, Setup, skipped};
+use crate::harness::{Folder, Setup};
 use crate::rig::{Dice, IONS, MESH, U, assert_holds, assert_ions, band, bands, builder, me, mesh};
 use crate::rig::{on_each, plain, real, script, shards, steps_in, until, values, write_rows};
 use imbrex::io::{Aggregators, Block, Codec, Field, Mesh, Output, Reader};
@@ -174,20 +174,10 @@ fn round_trip(shape: [usize; 2], cells: Vec<u64>, codec: Codec) -> imbrex::io::S
     summary
 }
 
-/// The bytes that a process could still use, on the machine and in its control group.
-fn free_memory() -> Option<u64> {
-    let read = |file| std::fs::read_to_string(file).ok();
-    let table = read("/proc/meminfo")?;
-    let free = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    let free = free.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10;
-    let limit = read("/sys/fs/cgroup/memory.max").and_then(|limit| limit.trim().parse().ok());
-    Some(free.min(limit.unwrap_or(u64::MAX)))
-}
-
 #[test]
 fn fault_29_a_block_above_2_gib_is_compressed_and_read_back() {
-    if free_memory().is_none_or(|free| free < 3 << 30) {
-        return skipped("a block above 2 GiB needs 3 GiB of free memory");
+    if !imbrex_kit::memory::has_room_for_test(3) {
+        return;
     }
     let shape = [(1 << 14) + 3, 1 << 14];
     // Pages that are never written take no memory. Every chunk gets a mark or two.

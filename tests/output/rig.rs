@@ -1,5 +1,8 @@
 //! Actors whose steps are closures, and data whose every value can be predicted.
 
+pub(crate) use crate::harness::assert_says;
+pub(crate) use imbrex_core::random::Dice;
+
 use crate::harness::{Host, Setup};
 use futures::future::LocalBoxFuture;
 use imbrex::io::{Block, Element, Field, Mesh, Output, Reader, Records, Species, Summary};
@@ -241,31 +244,4 @@ pub(crate) fn assert_ions(path: &Path, step: u64, expected: impl IntoIterator<It
 pub(crate) fn shards(path: &Path, step: u64, name: &str) -> usize {
     let entries = path.join(format!("{step}/{name}")).read_dir().unwrap();
     entries.filter(|entry| entry.as_ref().unwrap().file_name() != "zarr.json").count()
-}
-
-#[track_caller]
-pub(crate) fn assert_says<T>(outcome: Result<T>, words: &[&str]) -> imbrex::Error {
-    let Err(error) = outcome else { panic!("no error with {words:?}") };
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} in: {error}");
-    error
-}
-
-/// SplitMix64.
-pub(crate) struct Dice(pub(crate) u64);
-
-impl Dice {
-    pub(crate) fn roll(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let bits = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ bits >> 31
-    }
-
-    pub(crate) fn below(&mut self, bound: usize) -> usize {
-        (self.roll() % bound as u64) as usize
-    }
-
-    pub(crate) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
 }

@@ -221,13 +221,18 @@ fn fault_08_a_convergence_test_stops_at_one_step(job: &Setup) -> Result<()> {
     })
 }
 
-/// A round trip for each result would take longer than the deadline.
+/// The simulator counts the round trips. Elsewhere, one for each result would pass the deadline.
 fn fault_09_a_large_gather_takes_few_round_trips(job: &Setup) -> Result<()> {
-    with_link(job, "latency=5ms", |rt| {
+    // Simulated tasks take time too, and a long latency dwarfs it.
+    let latency = if job.host == Host::Simulated { 500 } else { 5 };
+    with_link(job, &format!("latency={latency}ms"), |rt| {
         let far = Shape::line(5000).on_ranks(|_| job.ranks - 1);
         let init = |index: imbrex::Index| Node { calls: index.key() as u64, stopped: false };
-        let results = rt.gather(rt.spawn_with::<Node>("a", far, init)?, nothing())?;
-        assert!(results.into_iter().eq(0..5000));
+        let nodes = rt.spawn_with::<Node>("a", far, init)?;
+        let began = rt.now();
+        assert!(rt.gather(nodes, nothing())?.into_iter().eq(0..5000));
+        let trips = (rt.now() - began).as_millis() / (2 * latency);
+        assert!(job.host != Host::Simulated || trips <= 5, "{trips} round trips");
         Ok(())
     })
 }

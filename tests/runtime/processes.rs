@@ -1,6 +1,6 @@
 //! Jobs that need processes to themselves: huge messages, launchers and output.
 
-use crate::harness::{DEADLINE, Host, Program, Setup, eventually, skipped};
+use crate::harness::{DEADLINE, Host, Program, Setup, eventually};
 use crate::{faults, order, reductions};
 use imbrex::{Addr, Buf, Cx, Error, Handle, Result, Shape, kind};
 use std::io::{BufRead, BufReader, Read};
@@ -66,13 +66,6 @@ fn porter() -> imbrex::Kind<Porter> {
     porter.handles::<(Addr<Porter>, PathBuf)>().handles::<u64>()
 }
 
-/// The free memory in GiB, where the system says.
-fn free_memory() -> Option<u64> {
-    let info = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kib = info.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    Some(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 20)
-}
-
 #[test]
 fn fault_04_a_message_of_two_and_a_half_gib_arrives_whole() {
     const LEN: usize = 5 << 29;
@@ -83,8 +76,8 @@ fn fault_04_a_message_of_two_and_a_half_gib_arrives_whole() {
             Ok(())
         })
     });
-    if free_memory().is_some_and(|gib| gib < 7) {
-        return skipped("the message needs 7 GiB of free memory");
+    if !imbrex_kit::memory::has_room_for_test(7) {
+        return;
     }
     for setup in Setup::each_kind_of_process(2) {
         program.on(&setup).deadline(4 * DEADLINE).run().assert_succeeded();

@@ -28,9 +28,9 @@ mod graphs;
 mod pressure;
 mod routes;
 
-use harness::Setup;
+use harness::{Setup, assert_says};
 use imbrex::stream::{Channel, Form, Group, Plan, Results, Size, Stage};
-use imbrex::{Error, Result, Runtime};
+use imbrex::{Result, Runtime};
 
 #[global_allocator]
 static HEAP: imbrex_kit::heap::Counting = imbrex_kit::heap::Counting;
@@ -55,13 +55,6 @@ async fn drain<F: Form>(stage: &Stage, channel: Channel<F>) -> Result<Vec<(usize
         all.push((input.source(), item));
     }
     Ok(all)
-}
-
-#[track_caller]
-fn assert_says<T>(outcome: Result<T>, words: &[&str]) -> Error {
-    let Err(error) = outcome else { panic!("no error with {words:?}") };
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} in: {error}");
-    error
 }
 
 mod every_case_under_mpi {

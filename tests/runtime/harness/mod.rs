@@ -62,6 +62,14 @@ pub(crate) fn skipped(why: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
+/// The error in `outcome`, which must have all of `words`.
+#[track_caller]
+pub(crate) fn assert_says<T>(outcome: Result<T>, words: &[&str]) -> imbrex::Error {
+    let Err(error) = outcome else { panic!("no error with {words:?}") };
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} in: {error}");
+    error
+}
+
 /// Whether `happened` came true before the deadline.
 pub(crate) fn eventually(deadline: Duration, mut happened: impl FnMut() -> bool) -> bool {
     let began = Instant::now();

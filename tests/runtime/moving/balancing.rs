@@ -1,6 +1,6 @@
 //! Balancers, under the simulator: there a task costs seeded time, so load is a number of tasks.
 
-use super::assert_fails;
+use super::assert_says;
 use crate::harness::{Host, Program, Setup};
 use imbrex::{Balancer, Buf, Builder, Cx, Flow, Handle, Loads, Result, Shape, Step, kind};
 use std::sync::{Arc, Mutex};
@@ -161,9 +161,9 @@ fn a_balancer_that_returns_nonsense_is_reported() {
     let with = |assign: fn(&Loads) -> Vec<usize>| {
         toil(simulated(1, 2).balancer(Recorder(assign, Arc::default())), crowded(6), busy(1000), 1)
     };
-    assert_fails(with(|_| vec![0; 5]), &["balancer", "5", "6"]);
-    assert_fails(with(|_| vec![77; 6]), &["balancer", "77"]);
-    assert_fails(with(|_| panic!("out of ideas")), &["out of ideas"]);
+    assert_says(with(|_| vec![0; 5]), &["balancer", "5", "6"]);
+    assert_says(with(|_| vec![77; 6]), &["balancer", "77"]);
+    assert_says(with(|_| panic!("out of ideas")), &["out of ideas"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a checkpoint holds, which ones are kept, and which are refused.
 
 use super::nomad::{Do, Habits, Nomad, nomad};
-use super::{Driver, assert_fails, drive, resized};
+use super::{Driver, assert_says, drive, resized};
 use crate::harness::{Folder, Host, Program, Setup, os};
 use crate::reductions::ROLL;
 use imbrex::io::Codec;
@@ -150,7 +150,7 @@ fn another_problem_or_program_is_refused() {
         (on_two_ranks(nomad(), |rt| rt.checkpoints(folder.path(), "ring of 6").map(drop)), &both),
         (on_two_ranks(kind::<New>("other", 1), |rt| restore(rt, "ring of 5")), &["\"nomad\""]),
     ] {
-        assert!(assert_fails(outcome, words).is_usage(), "{words:?}");
+        assert!(assert_says(outcome, words).is_usage(), "{words:?}");
     }
     assert_eq!(resume_ring(&Setup::new(Host::InProcess, 1), folder.path()).unwrap(), 1);
 }
@@ -182,12 +182,10 @@ fn an_older_version_is_upgraded_and_any_other_is_refused() {
         |old: Old| Ok(New { kelvin: 273.0 + f64::from(old.celsius), label: "old".into() });
     let refuse = |_: Old| Err(Error::new("too cold"));
     resume(probe(3).upgrades(1, refuse).upgrades(2, upgrade)).unwrap();
-    assert_fails(resume(probe(3).upgrades(2, refuse)), &["too cold"]);
-    let missing = assert_fails(
-        resume(probe(3).upgrades(1, upgrade)),
-        &["\"probe\"", "version 2", "upgrades"],
-    );
-    let newer = assert_fails(resume(probe(1)), &["\"probe\"", "version 2"]);
+    assert_says(resume(probe(3).upgrades(2, refuse)), &["too cold"]);
+    let missing =
+        assert_says(resume(probe(3).upgrades(1, upgrade)), &["\"probe\"", "version 2", "upgrades"]);
+    let newer = assert_says(resume(probe(1)), &["\"probe\"", "version 2"]);
     assert!(missing.is_usage() && newer.is_usage());
 }
 
@@ -233,8 +231,8 @@ fn a_folder_that_cannot_be_written_is_named() {
         fs::remove_dir_all(path).and_then(|()| fs::write(path, "a file"))?;
         saves.save(&())
     });
-    assert_fails(lost, &[name]);
-    assert_fails(Builder::new().drive(|rt| rt.checkpoints(path, "lost").map(drop)), &[name]);
+    assert_says(lost, &[name]);
+    assert_says(Builder::new().drive(|rt| rt.checkpoints(path, "lost").map(drop)), &[name]);
 }
 
 /// The ring never pauses by itself. The last driver warns its own process.
@@ -271,7 +269,7 @@ fn a_compressed_checkpoint_is_smaller_and_restores_on_other_ranks_untold() {
     let (folder, ballast) = (Folder::new(), Buf::from_fn(1 << 17, |at| at as f64));
     let saved = on_two_ranks(nomad().steps(), |rt| {
         let saves = || rt.checkpoints(folder.path(), "ring of 5");
-        assert!(assert_fails(saves()?.codec(Codec::Zfp { bound: 0.1 }), &["is lossy"]).is_usage());
+        assert!(assert_says(saves()?.codec(Codec::Zfp { bound: 0.1 }), &["is lossy"]).is_usage());
         let ring = rt.ring("a", Shape::line(5), 1)?;
         for codec in [Codec::None, Codec::Auto, Codec::ZSTD] {
             rt.run()?;

@@ -1,7 +1,7 @@
 //! Changes that cannot be made end the job with an error that says why.
 
 use super::nomad::{Do, Habits, Nomad, nomad};
-use super::{Driver, assert_fails, drive};
+use super::{Driver, assert_says, drive};
 use crate::harness::{Folder, Host, Setup, fails};
 use imbrex::{Array, Result, Shape, Site, kind};
 
@@ -35,7 +35,7 @@ fn commit(job: &Setup, mistake: Mistake) -> Result<()> {
 #[track_caller]
 fn refused(words: &[&str], mistake: Mistake) {
     for (host, ranks) in [(Host::InProcess, 2), (Host::InProcess, 3), (Host::Simulated, 4)] {
-        assert_fails(commit(&Setup::new(host, ranks), mistake), words);
+        assert_says(commit(&Setup::new(host, ranks), mistake), words);
     }
 }
 
@@ -102,11 +102,11 @@ fn a_checkpoint_that_would_lack_something_is_refused() {
         })
     };
     let awaits = save(|rt| rt.call(rt.nomads("a", Shape::line(4))?.at(3), Do::AwaitEcho));
-    assert_fails(awaits, &["a[3]", "on_reduced"]);
+    assert_says(awaits, &["a[3]", "on_reduced"]);
     let rooted = save(|rt| rt.spawn::<Rooted>("b", Shape::line(2), Rooted {}).map(drop));
-    assert_fails(rooted, &["\"rooted\"", "portable"]);
+    assert_says(rooted, &["\"rooted\"", "portable"]);
     let steps = save(|rt| rt.service::<Nomad>("s", Habits::default()).map(drop));
-    assert_fails(steps, &["service \"s\"", "steps"]);
+    assert_says(steps, &["service \"s\"", "steps"]);
     assert!(folder.names().iter().all(|name| name.ends_with(".partial")));
 }
 
@@ -136,5 +136,5 @@ fn a_call_at_the_wrong_time_is_refused() {
 #[test]
 fn an_unknown_balancer_is_refused() {
     let outcome = Setup::new(Host::InProcess, 1).builder().balance("gredy").drive(|_| Ok(()));
-    assert!(assert_fails(outcome, &["gredy", "greedy"]).is_usage());
+    assert!(assert_says(outcome, &["gredy", "greedy"]).is_usage());
 }

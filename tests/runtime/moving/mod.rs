@@ -12,6 +12,7 @@ mod mistakes;
 mod nomad;
 pub(crate) mod tiers;
 
+use crate::harness::assert_says;
 use crate::harness::{Host, Setup};
 use imbrex::{Builder, Result, Runtime};
 use std::ops::Deref;
@@ -66,12 +67,4 @@ fn drive_any(
 fn resized(job: &Setup, ranks: usize) -> Setup {
     let ranks = if job.host == Host::Mpi { job.ranks } else { ranks };
     Setup { ranks, workers: 3 - job.workers, ..job.clone() }
-}
-
-#[track_caller]
-fn assert_fails<T>(outcome: Result<T>, words: &[&str]) -> imbrex::Error {
-    let Err(error) = outcome else { panic!("no error that says {words:?}") };
-    let text = error.to_string();
-    assert!(words.iter().all(|word| text.contains(word)), "{words:?} in: {text}");
-    error
 }

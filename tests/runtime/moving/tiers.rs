@@ -1,6 +1,6 @@
 //! Arrays in memory tiers, inside actors that move and are saved.
 
-use super::{assert_fails, drive, resized};
+use super::{assert_says, drive, resized};
 use crate::harness::{Folder, Setup};
 use imbrex::memory::{Placement, Tiered};
 use imbrex::{Actor, Array, Builder, Cx, Flow, Handle, Kind, Result, Shape, Site, Step, kind};
@@ -96,17 +96,17 @@ fn a_tier_that_is_just_large_enough_stays_so_while_actors_move() {
     std::fs::write(path("plan"), plan.replace(r#""hbm""#, r#""hbm", "strict": true"#)).unwrap();
     let restore =
         |rt: &imbrex::Runtime| rt.restore::<Array<Owner>>(path("saved"), "tiers").map(drop);
-    assert_fails(builder(64).memory_plan(path("plan")).drive(restore), &["`u`", "bytes in `hbm`"]);
+    assert_says(builder(64).memory_plan(path("plan")).drive(restore), &["`u`", "bytes in `hbm`"]);
 
     for (wrong, right, words) in
         [("hbm", "hmb", "did you mean `hbm`"), ("\"u\"", "\"v\"", "no array `v`")]
     {
         std::fs::write(path("plan"), plan.replace(wrong, right)).unwrap();
-        let error = assert_fails(builder(999).memory_plan(path("plan")).drive(restore), &[words]);
+        let error = assert_says(builder(999).memory_plan(path("plan")).drive(restore), &[words]);
         assert!(error.is_usage());
     }
     for profile in ["machine", "no/folder"] {
         let job = builder(1).memory_profile(path(profile));
-        assert_fails(job.drive(|_| -> Result<()> { panic!("it ran") }), &["IMBREX_MEMORY_PROFILE"]);
+        assert_says(job.drive(|_| -> Result<()> { panic!("it ran") }), &["IMBREX_MEMORY_PROFILE"]);
     }
 }

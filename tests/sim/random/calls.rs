@@ -1,6 +1,6 @@
 //! The model of calls: cascades that start at the drivers and in steps.
 
-use super::dice::Dice;
+use super::dice::{Dice, delay};
 use super::layout::ActorId;
 use super::payload::Load;
 use super::script::{Act, Party, Script, TaskId};
@@ -154,7 +154,7 @@ impl Cascade<'_> {
             return if roll == 15 { Act::Ask(task) } else { Act::Call(task) };
         };
         match roll {
-            _ if roll < self.broadcasts + self.timers => match self.dice.delay() {
+            _ if roll < self.broadcasts + self.timers => match delay(&mut self.dice) {
                 delay if self.dice.one_in(5) => Act::Cancel { delay },
                 delay => Act::Timer { task: self.task(from, to, priority), delay },
             },

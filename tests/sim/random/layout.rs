@@ -70,7 +70,7 @@ impl Layout {
             };
             let actors = self.actors.len()..self.actors.len() + len;
             let changes = runs > 1 && dice.one_in(3);
-            self.arrays.push(Placed { actors: actors.clone(), changes, seed: dice.word() });
+            self.arrays.push(Placed { actors: actors.clone(), changes, seed: dice.roll() });
             let shape = self.shape(array);
             self.actors.extend(shape.indices().map(|index| (array, index)));
             self.lives.extend((0..len).map(|place| {

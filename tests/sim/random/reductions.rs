@@ -47,7 +47,7 @@ impl Channel {
 
     /// Floats differ in size, so that almost any other order of adding changes the bits.
     pub(super) fn share(&self, actor: ActorId, round: usize) -> u64 {
-        let word = Dice(self.salt ^ (actor << 20 | round) as u64).word();
+        let word = Dice(self.salt ^ (actor << 20 | round) as u64).roll();
         let float = word as i64 as f64 / f64::from(1 << (word % 8));
         if self.is_float { float.to_bits() } else { word }
     }
@@ -86,7 +86,7 @@ pub(super) fn draw(script: &mut Script, dice: &mut Dice) {
         if script.channels.iter().any(|known| key(known) == (group, audience, is_float)) {
             continue;
         }
-        let (salt, (results, before, deliveries)) = (dice.word(), Default::default());
+        let (salt, (results, before, deliveries)) = (dice.roll(), Default::default());
         let plan = Channel { group, audience, is_float, salt, results, before, deliveries };
         script.channels.push(plan);
         let (channel, members) =

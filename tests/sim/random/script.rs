@@ -109,7 +109,7 @@ pub(super) struct Script {
 
 impl Script {
     pub(super) fn draw(seed: u64) -> Self {
-        let dice = &mut Dice(Dice(seed).word());
+        let dice = &mut Dice(Dice(seed).roll());
         let layout = Layout::draw(dice);
         let run = |number| Run {
             parts: (0..layout.drivers(number)).map(|_| Part::default()).collect(),

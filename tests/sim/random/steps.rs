@@ -4,7 +4,7 @@
 //! waits, and waits only for what was sent at its own moment or before. So no script deadlocks,
 //! though an actor may need a long lead over another.
 
-use super::dice::Dice;
+use super::dice::{Dice, delay};
 use super::script::{Act, Party, Script, TaskId};
 use imbrex::Flow;
 use std::time::Duration;
@@ -76,7 +76,7 @@ fn time_loop(
                 0 if script.runs[run].limit.is_none() || dice.one_in(4) => Flow::Sync,
                 _ => Flow::Continue,
             };
-            let sleep = (dice.below(12) < sleepiness).then(|| dice.delay());
+            let sleep = (dice.below(12) < sleepiness).then(|| delay(dice));
             let (moment, (opening, inputs, results)) = ((run, number + lag), Default::default());
             steps.push(StepPlan { task, number, moment, opening, sleep, inputs, results, flow });
             match flow {

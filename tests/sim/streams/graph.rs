@@ -1,6 +1,6 @@
 //! A random graph of streams, and what a sequential program says flows through it.
 
-use crate::random::dice::Dice;
+use crate::random::dice::{Dice, delay};
 use imbrex::stream::{Route, Size};
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ impl Graph {
         let groups = Vec::from_iter((0..count).map(|group| {
             let some = Size::Count(1 + dice.below(workers.min(3)));
             let size = dice.pick(&[Size::All, some, Size::Fraction(0.1), Size::Fraction(0.25)]);
-            let (size, nap) = (if group == rest { Size::Rest } else { size }, dice.delay());
+            let (size, nap) = (if group == rest { Size::Rest } else { size }, delay(dice));
             Node { size, nap: dice.one_in(3).then_some(nap), closes: dice.one_in(2) }
         }));
         let mut ends = Vec::from_iter((0..1 + dice.below(4)).map(|_| {
@@ -66,7 +66,7 @@ impl Graph {
                 capacity: dice.pick(&[1, 64, 200, 1000, 1 << 20]),
                 unbounded,
                 sampling: is_sink && !unbounded && dice.one_in(4),
-                salt: dice.word(),
+                salt: dice.roll(),
             }
         }));
         Self { groups, edges, actors: dice.below(7), steps: 1 + dice.below(3) as u64 }
@@ -98,12 +98,12 @@ impl Edge {
     pub(super) fn fresh(&self, producer: usize, step: u64) -> Vec<u64> {
         let mut dice = Dice(self.salt ^ (producer as u64) << 8 ^ step);
         let most = dice.pick(&[0, 3, 25]);
-        (0..dice.below(most + 1)).map(|_| dice.word()).collect()
+        (0..dice.below(most + 1)).map(|_| dice.roll()).collect()
     }
 
     /// What it sends for a value that it has taken.
     pub(super) fn derived(&self, value: u64) -> Option<u64> {
-        Some(Dice(self.salt ^ value).word()).filter(|word| word >> 63 == 0)
+        Some(Dice(self.salt ^ value).roll()).filter(|word| word >> 63 == 0)
     }
 
     pub(super) fn is_broadcast(&self) -> bool {
