@@ -261,6 +261,12 @@ impl Ports for HubPorts {
         desk.unflushed.set(holds);
     }
 
+    fn hurry(&self) {
+        if self.desk.unflushed.replace(false) {
+            self.hub.flush(self.position, self.desk.now.get());
+        }
+    }
+
     fn packets(&self) -> u64 {
         let published = self.hub.poller == Poller::Threads;
         self.hub.planes.iter().map(|plane| plane.packets(published)).sum()

@@ -91,6 +91,13 @@ impl Ports for Rc<Desk> {
         self.add(Event::Send(rank, frame));
     }
 
+    fn hurry(&self) {
+        // Shuffled frames may leave later, so the flush at rest is still due.
+        if self.unflushed.get() {
+            self.agenda.add(self.now.get(), self.rank, Event::Flush);
+        }
+    }
+
     fn packets(&self) -> u64 {
         self.link.borrow().as_ref().map_or(0, |link| link.counters().packets)
     }

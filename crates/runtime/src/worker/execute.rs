@@ -78,9 +78,13 @@ impl Worker {
             Some(took) if took > 2 * TURN => budget.extra_tasks /= 2,
             _ => {}
         }
-        let mut left = budget.extra_tasks + 1;
+        // Once in a turn is enough, and keeps packets few.
+        let (mut left, mut has_hurried) = (budget.extra_tasks + 1, false);
         while left > 0 {
             let Some((place, task)) = self.ready.borrow_mut().pop() else { break };
+            if !has_hurried && !matches!(place, Place::Remote) {
+                has_hurried = self.hurry_inputs();
+            }
             self.execute(place, task, &mut left)?;
             self.flush();
         }

@@ -78,6 +78,8 @@ pub(crate) trait Ports {
         let (lane, parcel) = (Lane::Data(Priority::NORMAL), Parcel { body, bulk: Vec::new() });
         self.send(rank, Frame { worker, lane, parcel });
     }
+    /// Has all that aggregation holds sent.
+    fn hurry(&self);
     /// How many packets this rank has sent.
     fn packets(&self) -> u64;
     /// Changes how this rank's cores work together.

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use smallbox::smallbox;
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 /// Takes one reply, and says whether it was the last that it waits for.
@@ -30,6 +30,8 @@ pub(super) struct Post {
     outbox: RefCell<Vec<(Rank, Frame)>>,
     collectors: RefCell<FxHashMap<u64, Collector>>,
     tickets: Count,
+    /// Whether aggregation may hold an input that a step on another rank waits for.
+    is_awaited: Cell<bool>,
 }
 
 impl Post {
@@ -212,6 +214,7 @@ impl Worker {
             self.hand(waybill, mail);
         } else {
             from.stepper.iter().for_each(|stepper| stepper.boundary.set(true));
+            self.post.is_awaited.set(self.charter.policy.remote_first);
             let (step, slot, tag) = (key.step, key.slot, type_tag::<T>());
             let head = InputHead { array, ordinal, step, slot, tag, port: port.as_bytes() };
             let mut parcel = Parcel { body: head.to_body(), bulk: Vec::new() };
@@ -283,6 +286,18 @@ impl Worker {
         if !outbox.is_empty() {
             outbox.drain(..).for_each(|(rank, frame)| self.ports.send(rank, frame));
         }
+    }
+
+    /// Call this before local work. Inputs for other ranks do not wait for that in a bundle: the
+    /// ranks would take turns, each idle while the other works. It says whether there were any.
+    #[inline(always)]
+    pub(super) fn hurry_inputs(&self) -> bool {
+        let is_awaited = self.post.is_awaited.get();
+        if is_awaited {
+            self.post.is_awaited.set(false);
+            self.ports.hurry();
+        }
+        is_awaited
     }
 
     /// A ticket whose replies go to `collector`.
