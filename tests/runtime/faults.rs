@@ -2,7 +2,7 @@
 //!
 //! The other numbered ones are in `failures`, `processes`, `machine` and `moving`.
 
-use crate::harness::{Host, Setup, run_locally};
+use crate::harness::{Host, Program, Setup, run_locally};
 use crate::ports::swap_halos;
 use crate::reductions::{ROLL, awkward, placements, reduce_over};
 use imbrex::{
@@ -39,6 +39,8 @@ impl Step for Node {
 enum Do {
     /// Nothing but being counted.
     Take(Buf<u8>),
+    /// The same, slowly.
+    Chew(Buf<u8>),
     /// Passes a small and a large message on, until no hops are left.
     Fork(u32, Buf<u8>),
     /// Sends every actor this many messages of each size.
@@ -57,6 +59,7 @@ impl Handle<Do> for Node {
         let at = |offset| cx.neighbour([offset]).unwrap();
         match what {
             Do::Take(_) | Do::Fork(0, _) => {}
+            Do::Chew(_) => std::thread::sleep(Duration::from_micros(200)),
             Do::Fork(hops, _) => {
                 cx.call(at(1), Do::Fork(hops - 1, pattern(8)));
                 cx.call(at(3), Do::Fork(hops - 1, pattern(100_000)));
@@ -176,6 +179,28 @@ fn fault_06_an_urgent_send_passes_most_bulk(job: &Setup) -> Result<()> {
         assert!(ahead < 500, "{ahead} of 1000 came first");
         Ok(())
     })
+}
+
+/// They are too large for a bundle, and small enough for the ring between ranks of one node.
+#[test]
+fn fault_06_an_urgent_call_passes_short_ones_that_wait_in_the_link() {
+    let program = Program::new(|job| {
+        job.drive(node(), |rt| {
+            let far = rt.service::<Node>("a", Node::default())?.at(1);
+            let attempt = |_| {
+                let before = rt.ask(far, nothing())?;
+                (0..40).try_for_each(|_| rt.call(far, Do::Chew(pattern(1100))))?;
+                Ok(rt.with_priority(Priority::URGENT).ask(far, nothing())? - before)
+            };
+            // The system may hold up the sender in some attempts.
+            let ahead = (0..20).map(attempt).collect::<Result<Vec<_>>>()?;
+            assert!(ahead.iter().filter(|&&calls| calls < 30).count() >= 10, "{ahead:?}");
+            Ok(())
+        })
+    });
+    for job in Setup::each_kind_of_process(2) {
+        program.on(&job).run().assert_succeeded();
+    }
 }
 
 fn fault_07_an_actor_that_calls_itself_starves_nobody(job: &Setup) -> Result<()> {

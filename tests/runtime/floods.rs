@@ -1,7 +1,8 @@
 //! Very many small calls, one by one and in runs.
 
 use crate::harness::{Host, Setup, fails};
-use imbrex::{Array, Cx, Handle, Priority, Result, Shape, kind};
+use imbrex::{Array, Builder, Cx, Flow, Handle, Port, Priority, Result, Shape, Step, kind};
+use std::time::Duration;
 
 cases![fault_03_floods_arrive_once_and_in_order];
 
@@ -79,6 +80,49 @@ fn aggregation_makes_fewer_packets_of_the_same_messages() {
     });
     assert!(without.messages > 18_000 && without.packets >= without.messages - 10, "{without:?}");
     assert!(with.messages > 18_000 && with.packets < with.messages / 4, "{with:?}");
+}
+
+const SENT_AT: Port<Duration, usize> = Port::new("sent at");
+
+actor!(Relay { waited: Duration });
+
+/// Actor 0 sends a burst to actor 2 on the other rank, and sets its neighbour to long work.
+impl Step for Relay {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        match cx.index().key() {
+            0 => {
+                (0..10).for_each(|slot| cx.send(cx.array().at(2), SENT_AT, slot, cx.now()));
+                cx.send(cx.array().at(1), SENT_AT, 0, cx.now());
+            }
+            1 => {
+                cx.recv(SENT_AT, 0).await?;
+                cx.spend(Duration::from_millis(1));
+            }
+            _ => {
+                for slot in 0..10 {
+                    let sent = cx.recv(SENT_AT, slot).await?;
+                    self.waited = cx.now().saturating_sub(sent);
+                }
+            }
+        }
+        Ok(Flow::Done)
+    }
+}
+
+/// With a topology and a link, the simulator adds next to no time of its own. A bundle ages in 100 µs.
+#[test]
+fn bundled_inputs_do_not_wait_for_local_work() {
+    for seed in 0..24 {
+        let builder = Builder::new().sim_seed(seed).ranks(2).workers(1);
+        let builder = builder.topology("mesh:2").link("latency=1us");
+        let relays = builder.register(kind::<Relay>("relay", 1).steps().portable()).drive(|rt| {
+            let line = Shape::line(3).on_ranks(|at| at.key() / 2);
+            let relays = rt.spawn::<Relay>("relays", line, Relay::default())?;
+            rt.run().and_then(|_| rt.fetch(relays))
+        });
+        let waited = relays.unwrap().unwrap()[2].waited;
+        assert!(waited < Duration::from_micros(50), "{waited:?} with seed {seed}");
+    }
 }
 
 #[test]

@@ -28,6 +28,11 @@ impl Ready {
         }
     }
 
+    /// Whether the last task of the normal priority was a remote one.
+    pub(super) fn gave_remote(&self) -> bool {
+        self.streak > 0
+    }
+
     pub(super) fn pop(&mut self, is_step: impl Fn(usize) -> bool) -> Option<usize> {
         let is_urgent = self.ranked.peek().is_some_and(|first| first.0.0 < 0);
         if is_urgent || (self.local.is_empty() && self.remote.is_empty()) {

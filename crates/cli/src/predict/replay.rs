@@ -68,6 +68,8 @@ struct Worker {
     bundle: Vec<usize>,
     bundled_bytes: u64,
     bundled_since: f64,
+    /// Whether the bundle holds an input, which does not wait for local work.
+    is_awaited: bool,
     /// The cost of packets that the traced run paid and this one does not.
     refund: f64,
 }
@@ -289,7 +291,9 @@ impl Replay<'_> {
         self.pass_on(now);
         let tasks = &self.script.tasks;
         let mut chosen = self.workers[worker].ready.pop(|task| tasks[task].kind == Kind::Step);
-        if chosen.is_none() || now >= self.workers[worker].bundled_since + BUNDLE_AGE as f64 {
+        let Worker { ready, bundled_since, is_awaited, .. } = &self.workers[worker];
+        let is_old = now >= bundled_since + BUNDLE_AGE as f64;
+        if chosen.is_none() || is_old || (*is_awaited && !ready.gave_remote()) {
             self.send_bundle(worker, now);
         }
         if chosen.is_none() {
@@ -387,6 +391,7 @@ impl Replay<'_> {
             worker.bundled_since = now;
         }
         worker.bundle.push(position);
+        worker.is_awaited |= message.via == Via::Input && self.setting.policy.remote_first;
         worker.bundled_bytes = worker.bundled_bytes.saturating_add(message.bytes);
         let is_old = now >= worker.bundled_since + BUNDLE_AGE as f64;
         if !message.in_burst || worker.bundled_bytes >= FULL_BUNDLE || is_old {
@@ -396,7 +401,7 @@ impl Replay<'_> {
 
     fn send_bundle(&mut self, worker: usize, now: f64) {
         let worker = &mut self.workers[worker];
-        worker.bundled_bytes = 0;
+        (worker.bundled_bytes, worker.is_awaited) = (0, false);
         worker.bundle.drain(..).for_each(|message| self.agenda.push(now, Event::Depart(message)));
     }
 

@@ -21,6 +21,8 @@ const MAIL_PER_TURN: usize = 1024;
 const LOOKS: usize = 16;
 /// How many polls a spinning worker may make under one lock.
 const POLLS: usize = 8;
+/// A handler that takes no longer than this is not worth a poll.
+const BRIEF: Duration = Duration::from_micros(3);
 
 pub(super) struct Pump {
     worker: Rc<Worker>,
@@ -103,8 +105,13 @@ impl Pump {
         if self.seat.is_some() {
             return self.worker.accept_frame(parcel);
         }
-        self.worker.run_at_once(parcel, self.desk.now.get())?;
+        let began = self.desk.now.get();
+        self.worker.run_at_once(parcel, began)?;
         self.desk.now.set(self.hub.now());
+        // Frames may have piled up meanwhile, and only the queue puts urgent ones first.
+        if self.desk.now.get() > began + BRIEF {
+            self.poll_link();
+        }
         Ok(())
     }
 

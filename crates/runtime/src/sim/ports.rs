@@ -92,10 +92,8 @@ impl Ports for Rc<Desk> {
     }
 
     fn hurry(&self) {
-        // Shuffled frames may leave later, so the flush at rest is still due.
-        if self.unflushed.get() {
-            self.agenda.add(self.now.get(), self.rank, Event::Flush);
-        }
+        // It follows the frames that a shuffle holds back.
+        self.agenda.add(self.now.get().max(self.settled.get()), self.rank, Event::Flush);
     }
 
     fn packets(&self) -> u64 {
