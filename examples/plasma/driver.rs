@@ -56,7 +56,7 @@ pub(crate) fn run(
     let (began, mut step) = (Instant::now(), schedule.first);
     let next = |step: u64, every: u64| (step / every + 1).saturating_mul(every);
     let mut stopped = false;
-    while step < schedule.last && !stopped {
+    loop {
         let save_at = next(step, schedule.save_every.unwrap_or(u64::MAX)).min(schedule.last);
         analysis.during(rt, &mut state.histogram, || {
             while step < save_at && !stopped {
@@ -69,6 +69,8 @@ pub(crate) fn run(
             Ok(())
         })?;
         saves.map_or(Ok(()), |saves| saves.save(state))?;
+        if step >= schedule.last || stopped {
+            return saves.map_or(Ok(()), Checkpoints::wait);
+        }
     }
-    saves.map_or(Ok(()), Checkpoints::wait)
 }

@@ -69,6 +69,34 @@ fn a_warning_leaves_no_step_half_written() {
     }
 }
 
+/// The open step's number is one that the actors would never reach.
+#[test]
+fn a_step_that_stays_open_does_not_put_off_a_warning_for_long() {
+    let program = Program::new(|job| {
+        let store = std::path::PathBuf::from(std::env::var("STORE").unwrap());
+        let endless = script(async |cx| {
+            if cx.step() == 0 && me(cx) == 0 {
+                IONS.write(cx, 1 << 40, &[7]).await?;
+                os::kill(std::process::id(), libc::SIGUSR1);
+            }
+            cx.sleep(Duration::from_millis(10)).await;
+            Ok(Flow::Continue)
+        });
+        let job = builder(job).drive(|rt| {
+            let saves = rt.checkpoints(store.join("saves"), "open step")?;
+            let writer = Output::zarr(store.join("out")).species(IONS).open(rt)?;
+            endless.spawn(rt, 2)?;
+            rt.run()?;
+            assert!(saves.warned());
+            writer.finish(rt)
+        });
+        job.map(drop)
+    });
+    let folder = Folder::new();
+    program.on(&real(1)).env("STORE", folder.path().display()).run().assert_succeeded();
+    assert_ions(&folder.path().join("out"), 1 << 40, 7..8);
+}
+
 /// Makes a store with steps 0 and 2, in each format of this build.
 fn with_a_store(test: impl Fn(&Path, &dyn Fn(Existing) -> Output)) {
     for is_openpmd in [false, true].into_iter().filter(|&is| !is || cfg!(feature = "openpmd")) {

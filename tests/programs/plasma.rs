@@ -154,7 +154,8 @@ fn bad_flags_and_restarts_are_refused() {
     let folder = tempdir().unwrap();
     let restart = |line: &str| run(line).flag("--restart", folder.path());
     restart(PLASMA).refuses("holds no checkpoint");
-    run(&format!("{PLASMA} --steps 2")).flag("--checkpoint", folder.path()).json();
+    run(&format!("{PLASMA} --steps 0")).flag("--checkpoint", folder.path()).json();
+    restart(&format!("{PLASMA} --steps 2")).flag("--checkpoint", folder.path()).json();
     restart(&format!("{PLASMA} --steps 1")).refuses("raise --steps");
     restart("plasma").refuses("--particles 300");
     run("plasma --cells 1").refuses("--cells");

@@ -87,8 +87,8 @@ impl Runtime<'_> {
     /// only among these. *Collective*, between runs.
     ///
     /// An array with an actor elsewhere is dealt out again, in blocks. Actors that a balancer would
-    /// not move stay where they are, and so do any that are put elsewhere later. A checkpoint holds
-    /// no places, so call this after [`restore`](Self::restore) as after [`spawn`](Self::spawn).
+    /// not move stay where they are, and so do any that are later sent elsewhere by name. Call it
+    /// again after [`spawn`](Self::spawn) and [`restore`](Self::restore), which use all workers.
     pub fn confine(&self, workers: Range<usize>) -> Result<()> {
         if workers.is_empty() || workers.end > self.workers() {
             return Err(Error::usage(format!(

@@ -1,7 +1,7 @@
 //! What stays true when actors move, and pausing them at a step.
 
 use super::drive;
-use super::nomad::{Do, Nomad, nomad};
+use super::nomad::{Do, Habits, Nomad, nomad};
 use crate::harness::Setup;
 use crate::reductions::ROLL;
 use imbrex::{Array, Cx, Flow, Handle, Result, Shape, Step, kind};
@@ -9,6 +9,7 @@ use imbrex::{Array, Cx, Flow, Handle, Result, Shape, Step, kind};
 cases![
     rotate_moves_all_that_may_move_and_handles_stay_valid,
     confined_actors_rotate_among_their_workers_only,
+    inserting_and_migrating_keep_to_the_confined_workers,
     an_actor_that_awaits_a_result_is_left_in_place,
     run_to_pauses_arrays_that_step_at_different_rates,
 ];
@@ -131,6 +132,19 @@ fn confined_actors_rotate_among_their_workers_only(job: &Setup) -> Result<()> {
         }
         rt.expect(pinned, |seen| seen.worker, (0..7).map(|key| key % workers))?;
         rt.expect_ring(ring, 6)
+    })
+}
+
+fn inserting_and_migrating_keep_to_the_confined_workers(job: &Setup) -> Result<()> {
+    drive(job, job.builder().register(nomad()), |rt| {
+        let (late, last) = (rt.nomads("late", Shape::sparse([]))?, rt.workers() - 1);
+        rt.confine(last..last + 1)?;
+        rt.insert(late, rt.own((0..4).map(|key| (key, Habits::default()))))?;
+        rt.expect(late, |seen| seen.worker, [last; 4])?;
+        for rank in [0, rt.ranks() - 1] {
+            rt.migrate(late, rt.own((0..4).map(|key| (key, rank))))?;
+        }
+        rt.expect(late, |seen| seen.worker, [last; 4])
     })
 }
 

@@ -177,7 +177,7 @@ impl Worker {
         };
         let mut steps = raise(|_, common| common);
         if steps.is_empty() && tally.running > 0 {
-            steps = raise(|hindmost, _| hindmost + 1);
+            steps = self.rather_within_run(raise(|hindmost, _| hindmost + 1));
         }
         steps = self.or_catch_up(steps, raise(|hindmost, _| hindmost + 1));
         if steps.is_empty() {

@@ -82,11 +82,13 @@ impl Worker {
 
     /// At the root. An actor that is on its rank already stays, and the last request for one wins.
     fn plan_moves(&self, requests: Vec<Request>) -> Result<Vec<Move>> {
-        let mut moves = BTreeMap::new();
+        let (mut moves, range) = (BTreeMap::new(), self.range());
         for Request { array, index, change } in requests {
             let (Change::Move(rank), shard) = (change, self.shard(array)?) else { continue };
             let (ordinal, workers) = (shard.ordinal(index)?, self.roster.workers_of(rank));
-            let to = workers.start + ordinal % workers.len() as u32;
+            let confined = workers.start.max(range.start)..workers.end.min(range.end);
+            let among = if confined.is_empty() { &workers } else { &confined };
+            let to = among.start + ordinal % among.len() as u32;
             let stays = workers.contains(&shard.home(ordinal));
             moves.insert((array, ordinal), (!stays).then_some(Move { array, ordinal, to }));
         }

@@ -72,9 +72,10 @@ impl Worker {
 
     /// Puts each actor that has no place beside its predecessor, or in blocks if none has one.
     fn fill_places(&self, places: &BTreeMap<Index, Option<WorkerId>>) -> Vec<WorkerId> {
-        let (len, workers) = (places.len() as u64, u64::from(self.roster.workers()));
+        let (len, range) = (places.len() as u64, self.range());
         let Some(mut last) = places.values().flatten().next().copied() else {
-            return (0..len).map(|ordinal| (ordinal * workers / len) as WorkerId).collect();
+            let block = |ordinal| range.start + (ordinal * range.len() as u64 / len) as WorkerId;
+            return (0..len).map(block).collect();
         };
         let fill = |place: &Option<WorkerId>| {
             last = place.unwrap_or(last);
