@@ -69,6 +69,11 @@ fn open(flags: &Flags) -> Result<(Input, Vec<Event>)> {
         return Ok((Input::Generated { events, seed }, first.collect()));
     };
     let sheet = Sheet::survey(path).map_err(Error::usage)?;
+    if let Some(name) = sheet.guessed_label() {
+        program::note(format_args!(
+            "warning: {name:?} is taken for the label; if another column is, name it `label`"
+        ));
+    }
     let first = sheet.first(train as usize).map_err(Error::usage)?;
     Ok((Input::File { sheet, block }, first))
 }

@@ -63,8 +63,12 @@ fn default_share() -> Option<f64> {
 
 fn run(flags: &Flags, job: &Job, rt: &Runtime) -> Result<()> {
     let began = Instant::now();
-    let sources = flags.input.iter().map(Source::survey).collect::<Result<_, _>>();
-    let summary = job.run(rt, sources.map_err(Error::usage)?, flags.block)?;
+    let sources = flags.input.iter().map(Source::survey).collect::<Result<Vec<_>, _>>();
+    let sources = sources.map_err(Error::usage)?;
+    for doubt in sources.iter().filter_map(Source::doubt) {
+        program::note(format_args!("warning: {doubt}. Its bytes are counted as they are"));
+    }
+    let summary = job.run(rt, sources, flags.block)?;
     let seconds = began.elapsed().as_secs_f64();
     let top = summary.top.iter().map(|(word, count)| (String::from_utf8_lossy(word), count));
     let result = serde_json::json!({

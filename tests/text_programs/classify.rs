@@ -54,6 +54,16 @@ fn saved(text: impl AsRef<[u8]>) -> NamedTempFile {
 }
 
 #[test]
+fn a_guess_at_the_label_gets_a_warning() {
+    for (first, is_guess) in [("flag", true), ("Label", false)] {
+        let file = saved(format!("{first}{}\n{}", ",x".repeat(28), csv(&events(200))));
+        let ended = run("classify --json").flag("--input", file.path()).end();
+        assert_eq!(ended.json()["events"], 200);
+        assert_eq!(ended.stderr.contains("\"flag\" is taken for the label"), is_guess, "{ended}");
+    }
+}
+
+#[test]
 fn every_layout_gives_the_same_verdicts() {
     let (few, many) = (events(600), events(3500));
     let file = saved(csv(&few));

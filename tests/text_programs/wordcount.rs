@@ -98,6 +98,16 @@ fn with_no_arguments_a_skewed_text_is_counted() {
 }
 
 #[test]
+fn bytes_that_are_not_the_text_get_a_warning() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (bytes, advice) in [(b"\x1f\x8b a", "gunzip"), (b"\xff\xfe a", "UTF-8")] {
+        fs::write(&file, bytes).unwrap();
+        let ended = run("wordcount --json").flag("--input", file.path()).end();
+        assert!(ended.json()["words"] == 2 && ended.stderr.contains(advice), "{ended}");
+    }
+}
+
+#[test]
 fn bad_input_is_refused() {
     run("wordcount --input README.md no-such-text").refuses("no-such-text: no such file");
     run("wordcount --input src").refuses("this is a folder");

@@ -68,6 +68,9 @@ pub(crate) fn run(flags: &Flags) -> Result<(), Failure> {
     let profile = flags.profile.as_ref().map(Profile::load).transpose().map_err(input)?;
     let profile = profile.unwrap_or_else(built_in);
     let machine = memory::machine(file.as_deref())?;
+    if file.is_some() {
+        doubts(&machine).iter().for_each(|doubt| console::warn(doubt));
+    }
     let whose = file.map_or("this machine".into(), |path| printable(&path.display().to_string()));
     let solver = match flags.solver {
         Search::Auto => Solver::Auto,
@@ -81,6 +84,21 @@ pub(crate) fn run(flags: &Flags) -> Result<(), Failure> {
     }
     let findings = Findings { profile, machine, whose, advice };
     console::print(&if flags.json { findings.figures() } else { findings.summary(flags) })
+}
+
+/// What a machine file allows, but its writer is unlikely to have meant.
+fn doubts(machine: &Machine) -> Vec<String> {
+    let tiny = machine.tiers.iter().filter(|tier| tier.capacity < 4096);
+    let mut doubts = Vec::from_iter(tiny.map(|tier| {
+        let (name, bytes) = (&tier.name, tier.capacity);
+        format!("`{name}` holds only {bytes} bytes; give `capacity` a unit, as in \"{bytes}GiB\"")
+    }));
+    if machine.cores == 1 {
+        doubts.push(
+            "the advice is for one core; give `cores` in the machine file if it has more".into(),
+        );
+    }
+    doubts
 }
 
 /// A streamed field, a gathered table, and a scratch array that lives for a tenth of the run.

@@ -13,7 +13,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::InputError;
-use crate::error::unreadable;
+use crate::error::{packed, unreadable};
 
 /// The most bytes in one record.
 pub const LONGEST: usize = 256 << 20;
@@ -79,6 +79,15 @@ impl Source {
         // Files that the kernel makes up claim to be empty.
         let length = Some(about.len()).filter(|&length| about.is_file() && length > 0);
         Ok(Self { path: path.into(), start: 0, length, wide: false })
+    }
+
+    /// A warning, if the file is compressed or UTF-16, and so its bytes are not its text.
+    pub fn doubt(&self) -> Option<InputError> {
+        let mut start = Vec::new();
+        self.length.and_then(|_| self.open().ok()?.take(8).read_to_end(&mut start).ok())?;
+        let is_wide = matches!(start[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+        let why = packed(&start).or(is_wide.then(|| "this is UTF-16; save it as UTF-8".into()))?;
+        Some(InputError::new(self.path(), why))
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -51,7 +51,11 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, what: &str) -> Result<T> {
                  upgrade imbrex"
             )));
         }
-        _ => return Err(refuse("has a version that is not known; write \"version\": 1")),
+        _ => {
+            return Err(refuse(
+                "has a version that is not known; write \"version\": 1, with no quotes round the 1",
+            ));
+        }
     }
     typed::read(&root).map_err(|why| Error::new(format!("the {what}: {why}")))
 }

@@ -114,7 +114,7 @@ impl Layout {
         let header = columns[..required].join(",");
         let mut separators = SEPARATORS.to_vec();
         let mut titles = Vec::new();
-        let mut commented = None;
+        let (mut commented, mut doubtful) = (None, None);
         for (line, row) in (1..).zip(text.lines()) {
             let bare = row.trim_start_matches('"');
             if bare.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("sep=")) {
@@ -149,6 +149,13 @@ impl Layout {
                     commented = Some(layout);
                     break;
                 }
+                // All but one of the names, in another order, are a header with a slip in it.
+                let known =
+                    Vec::from_iter((0..).zip(&places).filter_map(|(k, at)| Some((k, (*at)?))));
+                let is_close = known.len() >= 2 && others == 1 && names.len() <= columns.len();
+                if is_comment && is_close && known.iter().any(|(usual, at)| usual != at) {
+                    doubtful = Some((line, row));
+                }
                 let start = cells.iter().take_while(|cell| cell.is_empty()).count();
                 let is_number = |cell: &&str| number::is_number(cell);
                 let first = cells.get(start..start + required);
@@ -156,6 +163,14 @@ impl Layout {
                     // What is above may be a misspelt header, with the columns in another order.
                     if let Some(&title) = titles.last() {
                         return Err(not_a_header(title, columns, &header));
+                    }
+                    if let Some((line, row)) = doubtful.filter(|_| commented.is_none()) {
+                        let why = format!(
+                            "{} looks like a header in another order, with one unknown name; use \
+                             the names `{header}`, or remove it",
+                            quote(row.trim())
+                        );
+                        return Err((line, why));
                     }
                     let places = (start..start + columns.len()).map(Some).collect();
                     let layout =
@@ -211,7 +226,8 @@ impl Row<'_> {
     /// # Errors
     /// If the cell holds anything else.
     pub fn number(&self, column: usize) -> Result<Option<f64>> {
-        let cell = Some(self.cell(column)).filter(|cell| !cell.is_empty());
+        // networkx writes `{}` after an edge that has no data.
+        let cell = Some(self.cell(column)).filter(|&cell| !cell.is_empty() && cell != "{}");
         let number = cell.map(|cell| Decimal::read(cell, self.layout.separator, false));
         Ok(number.transpose().map_err(|why| self.bad(column, why))?.map(|number| number.value()))
     }

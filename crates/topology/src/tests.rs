@@ -143,7 +143,7 @@ fn graphs_have_capacities_and_one_way_links() {
     assert_eq!(path(&square, 0, 3), [0, 1, 3]);
     assert_eq!(square.capacity(square.link(1, 0).unwrap()), 2.5);
     for text in
-        ["0 1 2.5\n0  2\n1 3 # spare\n2\t3", "Capacity;To;From\n2,5;0;1\n1;0;2\n1;1;3\n1;2;3"]
+        ["0 1 2.5\n0  2 {}\n1 3 # spare\n2\t3", "Capacity;To;From\n2,5;0;1\n1;0;2\n1;1;3\n1;2;3"]
     {
         let read = graph(text).unwrap();
         assert_eq!((&read, read.fingerprint()), (&square, square.fingerprint()));
@@ -208,6 +208,8 @@ fn doubtful_tables_are_refused_by_line() {
         refused(result.clone(), "line 3");
         refused(result, words);
     }
+    refused(demands("# bytes_sent src dst\n3 4 5"), "another order");
+    assert_eq!(demands("# src dst bytes_sent\n3 4 5"), Ok(vec![[3, 4, 5]]));
     refused(demands("0;1;1.000"), "ambiguous");
     refused(demands("destination,sorce,bytes\n0,1,2"), "did you mean `source`");
     refused(demands("source,from,destination,bytes"), "two columns");

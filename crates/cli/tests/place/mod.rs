@@ -150,3 +150,14 @@ fn control_characters_do_not_reach_the_terminal() {
     let message = refused(&folder(vec![object(name, 1, "stream", 1); 2]), FILES, "repeated");
     assert!(is_clean(&message), "{message:?}");
 }
+
+#[test]
+fn a_machine_file_without_cores_or_units_gets_warnings() {
+    let dir = folder(Vec::new());
+    let warnings = || command(&dir, "--machine m.json").output().unwrap().stderr;
+    assert!(warnings().is_empty());
+    let bare = json!({"version": 1, "tiers": [{"name": "dram", "capacity": 96}]});
+    fs::write(dir.path().join("m.json"), bare.to_string()).unwrap();
+    let text = String::from_utf8(warnings()).unwrap();
+    assert!(text.contains("only 96 bytes") && text.contains("give `cores`"), "{text}");
+}

@@ -122,6 +122,12 @@ impl Sheet {
         Ok(Self { source, separator, mark, margin, label, header })
     }
 
+    /// The name of the column that is taken for the label, if that is only a guess.
+    pub fn guessed_label(&self) -> Option<String> {
+        let name = String::from_utf8_lossy(self.header.get(self.margin + self.label)?);
+        (!LABELS.iter().any(|known| name.eq_ignore_ascii_case(known))).then(|| name.into())
+    }
+
     /// The share of one of several readers, in blocks of `block` bytes.
     pub fn pieces(&self, block: u64, reader: (usize, usize)) -> Pieces<'_> {
         Pieces::new(slice::from_ref(&self.source), Records::Lines, block, reader)
