@@ -6,6 +6,15 @@ use serde::{Deserialize, Serialize};
 ///
 /// Messages from one sender to one receiver keep their order only within one priority. No
 /// priority waits for ever: every queue serves its oldest message now and then.
+///
+/// ```
+/// # use imbrex_core as imbrex;
+/// use imbrex::Priority;
+///
+/// // Send with one through `cx.with_priority` or `rt.with_priority`.
+/// assert!(Priority(-5) < Priority::URGENT && Priority(-5).is_urgent());
+/// assert!(Priority::NORMAL < Priority(3) && Priority(3) < Priority::BACKGROUND);
+/// ```
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

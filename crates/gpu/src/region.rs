@@ -6,6 +6,15 @@ use std::ops::Range;
 
 /// Evenly spaced runs of a buffer's elements, such as a row, a column or a rectangle of a tile.
 /// A range is a region of one run.
+///
+/// ```
+/// # mod imbrex { pub use imbrex_gpu as gpu; }
+/// use imbrex::gpu::Region;
+///
+/// // In a tile of 4 rows of 6: the last column, and all but the outer ring.
+/// let (column, inner) = (Region::rows(5, 4, 1, 6), Region::rows(7, 2, 4, 6));
+/// assert_eq!((column.len(), inner.len()), (4, 8));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Region {
     pub(crate) start: usize,

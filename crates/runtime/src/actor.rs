@@ -131,6 +131,8 @@ pub trait Step: Actor {
 }
 
 /// What an actor does after a step.
+///
+/// See [`Step`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Flow {

@@ -61,6 +61,8 @@ impl fmt::Debug for Checkpoints<'_> {
 }
 
 /// What [`Runtime::restore`] found.
+///
+/// See [`Checkpoints`] for an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Restored<S> {

@@ -58,6 +58,39 @@ pub(crate) fn run_driver<T>(
 /// The driver shares a thread with its rank's first worker, whose actors run only while one of
 /// these methods waits. Under [`Builder::spmd`](crate::Builder::spmd), the methods marked
 /// *collective* must be called by every rank, in the same order.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+///
+/// struct Account(u64);
+///
+/// impl Actor for Account {
+///     type Init = u64;
+///     fn new(opening: u64, _: &Site) -> Result<Self> {
+///         Ok(Self(opening))
+///     }
+/// }
+///
+/// impl Handle<u64> for Account {
+///     type Reply = u64;
+///     fn handle(&mut self, deposit: u64, _: &Cx<Self>) -> Result<u64> {
+///         self.0 += deposit;
+///         Ok(self.0)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Account>("account", 1).handles::<u64>()).drive(|rt| {
+///     let _span = rt.span("banking");
+///     let accounts = rt.spawn::<Account>("accounts", Shape::line(3), 100)?;
+///     assert_eq!(rt.ask(accounts.at(1), 5)?, 105);
+///     rt.broadcast(rt.subset(accounts, [0, 2])?, 1)?;
+///     assert_eq!(rt.gather(accounts, 0)?, [101, 105, 101]);
+///     assert!(rt.counters()?.calls >= 6);
+///     Ok(())
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Runtime<'a> {
     engine: &'a dyn Engine,

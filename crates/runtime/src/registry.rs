@@ -21,6 +21,8 @@ use std::sync::Arc;
 /// Declares the actor type `A` under a name that stays the same from build to build.
 ///
 /// Raise `version` when the type's stored form changes; see [`Kind::upgrades`].
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 pub fn kind<A: Actor>(name: &'static str, version: u32) -> Kind<A> {
     let build = |init: Parcel, site: Site| {
         let state = A::new(init.open(0).map_err(Error::wire::<A::Init>)?, &site)?;

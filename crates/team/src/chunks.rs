@@ -11,6 +11,20 @@ const MAX_CHUNKS: usize = u32::MAX as usize;
 ///
 /// The numbers count rows or items, and 0 is treated as 1. The last chunk may be shorter. A loop
 /// that one thread runs alone is not cut at all.
+///
+/// ```
+/// # use imbrex_team as imbrex;
+/// use imbrex::Chunks;
+///
+/// # imbrex_team::alone(|team| {
+/// // In an actor, `team` is `cx.team()`.
+/// let mut lengths = [1_u64, 1000, 10, 100];
+/// team.with_chunks(Chunks::Dynamic(1)).for_rows(&mut lengths, 1, |_, some| {
+///     some.iter_mut().for_each(|length| *length = (1..=*length).sum());
+/// });
+/// assert_eq!(lengths, [1, 500_500, 55, 5050]);
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Chunks {

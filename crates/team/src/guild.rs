@@ -14,7 +14,7 @@ use crate::mode::Mode;
 
 /// The teams of one rank, through which idle ones help busy ones. Clones are the same guild.
 ///
-/// Each of its teams can be [led](crate::lead) once.
+/// Each of its teams can be led once.
 #[derive(Clone)]
 pub struct Guild {
     layout: Layout,

@@ -1,7 +1,7 @@
 //! Cores, pinning and thread teams for imbrex.
 //!
 //! A [`Machine`] says which CPUs this process may use. A [`Layout`] divides them among the ranks
-//! on the machine, and this rank's share among its teams, which together are a [`Guild`]. [`lead`]
+//! on the machine, and this rank's share among its teams, which together are a [`Guild`]. `lead`
 //! turns a thread into the leader of one such [`Team`], and a [`Bell`] lets an idle thread sleep.
 //!
 //! ```

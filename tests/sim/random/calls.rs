@@ -154,7 +154,7 @@ impl Cascade<'_> {
             return if roll == 15 { Act::Ask(task) } else { Act::Call(task) };
         };
         match roll {
-            _ if roll < self.broadcasts + self.timers => match delay(&mut self.dice) {
+            _ if roll < self.broadcasts + self.timers => match delay(self.dice) {
                 delay if self.dice.one_in(5) => Act::Cancel { delay },
                 delay => Act::Timer { task: self.task(from, to, priority), delay },
             },

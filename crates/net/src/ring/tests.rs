@@ -62,7 +62,8 @@ mod threads {
             let (len, seed) = (0..=300u32, any::<u32>()).new_tree(&mut runner).unwrap().current();
             (0..len).map(|i| (seed.wrapping_mul(i + 1) >> 24) as u8).collect()
         };
-        let lists = [(); 4].map(|()| (0..3000).map(&mut record).collect());
+        let count = if cfg!(miri) { 20 } else { 3000 };
+        let lists = [(); 4].map(|()| (0..count).map(&mut record).collect());
         exchange::<64, 300>(&lists);
     }
 
@@ -80,6 +81,7 @@ mod threads {
     }
 
     #[test]
+    #[cfg_attr(miri, ignore = "too slow")]
     fn neither_old_payload_nor_an_old_header_reads_as_a_record() {
         type Small = Ring<4, { 2 * PAYLOAD }>;
         let (ring, mut consumer): (&Small, _) = started();

@@ -6,6 +6,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 /// An array of actors of type `A`.
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Array<A> {
@@ -14,6 +16,8 @@ pub struct Array<A> {
 }
 
 /// One actor of type `A`.
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Addr<A> {
@@ -25,6 +29,8 @@ pub struct Addr<A> {
 /// Some or all of an array's actors, to broadcast to or reduce over.
 ///
 /// [`Runtime::subset`](crate::Runtime::subset) makes one, and an [`Array`] converts into one.
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Subset<A> {

@@ -6,6 +6,15 @@ use std::fmt;
 /// Which actor of an array: a number, or two or three coordinates.
 ///
 /// Make one from `7`, `[2, 3]` or `[2, 3, 4]`.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::Index;
+///
+/// assert_eq!(Index::from(7).key(), 7);
+/// let [row, column] = Index::from([2, 3]).coords();
+/// assert_eq!((row, column), (2, 3));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Index {
     pub(crate) dims: u8,
@@ -105,6 +114,15 @@ impl fmt::Debug for Index {
 }
 
 /// A side of an actor in a grid.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::Face;
+///
+/// // What an actor sends north, its neighbour gets from the south.
+/// assert_eq!(Face::North.opposite(), Face::South);
+/// assert_eq!((Face::West.axis(), Face::West.sign()), (1, -1));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Face {
     /// Towards a lower first coordinate.

@@ -81,6 +81,26 @@ pub(crate) struct Label {
 }
 
 /// Tells apart the inputs to one [`Port`] in one step: a face, a sender's number, or `()`.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::{Port, Slot};
+///
+/// #[derive(Clone, Copy)]
+/// enum Colour {
+///     Red,
+///     Black,
+/// }
+///
+/// impl Slot for Colour {
+///     fn number(self) -> u64 {
+///         self as u64
+///     }
+/// }
+///
+/// const HALO: Port<Vec<f64>, Colour> = Port::new("halo");
+/// assert_ne!(Colour::Red.number(), Colour::Black.number());
+/// ```
 pub trait Slot: Copy + 'static {
     /// A number that no other value of this type has.
     fn number(self) -> u64;

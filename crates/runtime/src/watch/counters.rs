@@ -8,6 +8,8 @@ use std::time::Duration;
 /// What a worker, or a whole job, has done since it started.
 ///
 /// Messages are those that cross ranks, the runtime's own included.
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counters {

@@ -6,6 +6,8 @@ use imbrex_trace::{Actor, Record};
 use std::fmt;
 
 /// Marks the time until it is dropped in the trace. Without `IMBREX_TRACE` it does nothing.
+///
+/// See [`Runtime`](crate::Runtime) for an example.
 #[must_use = "a span ends when it is dropped; keep it with `let _span = …`"]
 pub struct Span<'a> {
     worker: &'a Worker,

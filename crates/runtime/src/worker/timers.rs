@@ -12,6 +12,35 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// A call that has been set for later, which [`Cx::cancel`](crate::Cx::cancel) can stop.
+///
+/// ```
+/// # use imbrex_runtime as imbrex;
+/// use imbrex::*;
+/// use std::time::Duration;
+///
+/// struct Watchdog(Option<Timer>);
+/// # impl Actor for Watchdog {
+/// #     type Init = ();
+/// #     fn new((): (), _: &Site) -> Result<Self> { Ok(Self(None)) }
+/// # }
+///
+/// impl Handle<bool> for Watchdog {
+///     type Reply = bool;
+///     fn handle(&mut self, arm: bool, cx: &Cx<Self>) -> Result<bool> {
+///         let was_armed = self.0.take().is_some_and(|timer| cx.cancel(timer));
+///         self.0 = arm.then(|| cx.call_after(Duration::from_secs(3600), cx.addr(), false));
+///         Ok(was_armed)
+///     }
+/// }
+///
+/// Builder::new().register(kind::<Watchdog>("watchdog", 1).handles::<bool>()).drive(|rt| {
+///     let dog = rt.spawn::<Watchdog>("dogs", Shape::line(1), ())?.at(0);
+///     rt.call(dog, true)?;
+///     assert!(rt.ask(dog, false)?);
+///     rt.run()
+/// })?;
+/// # Ok::<(), imbrex::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timer {
     due: Time,
