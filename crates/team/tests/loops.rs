@@ -15,7 +15,10 @@ use rayon::prelude::*;
 mod common;
 use common::{fixed, guild};
 
+#[cfg(not(miri))]
 const SIZES: [usize; 5] = [1, 2, 3, 5, 8];
+#[cfg(miri)]
+const SIZES: [usize; 2] = [1, 3];
 
 fn layout(size: usize) -> Layout {
     let machine = Machine::detect();
@@ -140,7 +143,9 @@ fn a_fold_has_the_same_tree_and_bits_for_every_size() {
     let results = SIZES.map(|size| {
         with_team(size, |team| {
             assert_eq!(team.fold(3..3, |_| 1, |a, b| a + b), None);
-            [1, 2, 7, 255, 256, 257, 5000].map(|len| {
+            let lens =
+                if cfg!(miri) { [1, 2, 3, 4, 5, 6, 7] } else { [1, 2, 7, 255, 256, 257, 5000] };
+            lens.map(|len| {
                 let range = 5..5 + len;
                 let order = team.fold(range.clone(), Vec::from_iter, |a, b| [a, b].concat());
                 assert!(order.unwrap().into_iter().eq(range.clone()));

@@ -62,7 +62,8 @@ impl Machine {
         online.extend(allowed.iter().copied().map(Cpu::plain));
         online.sort_by_key(|cpu| cpu.id);
         online.dedup_by_key(|cpu| cpu.id);
-        let root = Path::new("/");
+        // Miri cannot read `/proc`.
+        let root = Path::new(if cfg!(miri) { "/nowhere" } else { "/" });
         let (cpuset, quota) = (cgroup::cpuset(root), cgroup::quota(root));
         Machine { online, allowed, cpuset, quota, can_pin }
     }
