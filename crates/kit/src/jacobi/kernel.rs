@@ -247,12 +247,14 @@ mod tests {
 
     #[test]
     fn every_width_and_alignment_gives_the_reference_bits() {
-        for stride in 3..WIDE + 3 * LINE {
+        // Miri has time for one width of each path.
+        let is_tried = |stride: &usize| !cfg!(miri) || [3, 13, WIDE + 3].contains(stride);
+        for stride in (3..WIDE + 3 * LINE).filter(is_tried) {
             let old = tile(5, stride);
             let mut expected = old.clone();
             let change = serial(&mut expected, 1, None).change;
             for (kernel, measures) in KERNELS {
-                for shift in 0..LINE {
+                for shift in (0..LINE).step_by(if cfg!(miri) { 3 } else { 1 }) {
                     let mut new = [&vec![0.0; shift][..], &old.data].concat();
                     let new = &mut new[shift..];
                     let (top, bottom) = new[stride..4 * stride].split_at_mut(stride);

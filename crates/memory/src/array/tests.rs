@@ -227,7 +227,7 @@ fn kernels_are_classified_from_their_profiles() {
     fn read(u: &Tiered<u64>, indices: impl Iterator<Item = usize>) {
         indices.for_each(|i| _ = u[i]);
     }
-    let inner = || 1000..LEN - 1000;
+    let inner = || 1000..LEN.saturating_sub(1000);
     let cube = |i: usize| (0..27).map(move |k| i + k / 9 * 900 + k / 3 % 3 * 30 + k % 3 - 931);
     type Kernel<'a> = &'a dyn Fn(&mut Tiered<u64>);
     let kernels: [(&str, Kernel); 14] = [
