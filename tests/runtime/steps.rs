@@ -207,3 +207,33 @@ fn a_step_that_begins_with_long_computing_waits_for_short_work() {
         })
         .unwrap();
 }
+
+actor!(Packer { prompt: u64 });
+
+impl Step for Packer {
+    async fn step(&mut self, cx: &Cx<Self>) -> Result<Flow> {
+        let just_ended = cx.worker_local(std::cell::Cell::<Option<imbrex::Index>>::default);
+        self.prompt += u64::from(just_ended.take() == Some(cx.index()));
+        std::thread::sleep(Duration::from_micros(50));
+        cx.send(cx.neighbour([1]).unwrap(), TOKEN, (), 0);
+        cx.recv(TOKEN, ()).await?;
+        std::thread::sleep(Duration::from_millis(10));
+        just_ended.set(Some(cx.index()));
+        if cx.step() < 20 {
+            return Ok(Flow::Continue);
+        }
+        // A stall of the machine may upset any one measurement.
+        assert!(self.prompt >= 10, "only {} of 20 steps were opened at once", self.prompt);
+        Ok(Flow::Done)
+    }
+}
+
+#[test]
+fn a_step_that_packs_its_halos_for_long_but_computes_for_longer_is_opened_at_once() {
+    let builder = imbrex::Builder::new().workers(2).register(kind::<Packer>("packer", 1).steps());
+    let ran = builder.drive(|rt| {
+        rt.spawn::<Packer>("packers", Shape::line(8).periodic(), Packer { prompt: 0 })?;
+        rt.run()
+    });
+    assert_eq!(ran.unwrap(), Some(Flow::Done));
+}

@@ -8,4 +8,4 @@ mod stepper;
 pub(crate) use inbox::{Deposit, Encode, Recv, Wait, WaitKey, encode};
 pub(crate) use port::Label;
 pub use port::{Port, Slot};
-pub(crate) use stepper::{Phase, StepLoop, Stepper, step_loop};
+pub(crate) use stepper::{Length, Phase, StepLoop, Stepper, step_loop};

@@ -21,12 +21,25 @@ pub(crate) enum Phase {
     Between,
     /// Like `Between`, but too far ahead of an array that it sends to.
     Held,
-    /// In a poll that follows the last step at once, so that its sends leave early. A receive
-    /// gives way here even if its input has come, since the actor has just had its turn.
+    /// In a step's first poll, which mostly follows the last step at once, so that its sends leave
+    /// early. A receive gives way here even if its input has come, so that others open theirs too.
     Opening,
     /// The future holds the actor, so calls must wait.
     Inside,
     Done,
+}
+
+/// How long a poll took, in units of about 4 µs, so that it fits beside an actor's flags.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Length(u16);
+
+impl Length {
+    /// Too short to matter.
+    pub(crate) const SHORT: Self = Self(0);
+
+    pub(crate) fn of_nanos(nanos: u64) -> Self {
+        Self(u16::try_from(nanos >> 12).unwrap_or(u16::MAX))
+    }
 }
 
 #[derive(Default)]
@@ -41,8 +54,10 @@ pub(crate) struct Stepper {
     pub(crate) ahead: Cell<bool>,
     /// Whether it is paused without having asked to be; see `worker::pause`.
     pub(crate) cut_short: Cell<bool>,
-    /// Whether its steps compute for long before they first wait; see `Worker::run_step`.
+    /// Whether its steps do their longest computing before they first wait; see `Worker::run_step`.
     pub(crate) opens_slowly: Cell<bool>,
+    /// The longest poll since the last opening that was timed.
+    longest: Cell<Length>,
     future: Cell<Option<StepLoop>>,
     waker: RefCell<Option<Waker>>,
     pub(super) inbox: RefCell<Inbox>,
@@ -114,6 +129,18 @@ impl Stepper {
             }
         }
         Ok(self.phase())
+    }
+
+    /// Learns from a timed poll. Packing a large block's halos also takes long, but far less than
+    /// the computing that follows, and other actors wait for those.
+    #[cold]
+    pub(crate) fn learn(&self, manner: Phase, length: Length) {
+        if manner == Phase::Opening {
+            let rest = self.longest.take();
+            self.opens_slowly.set(length > Length::SHORT && length >= rest);
+        } else {
+            self.longest.set(self.longest.get().max(length));
+        }
     }
 
     /// Frees what only a running loop needs. The future owns a reference to its own actor.

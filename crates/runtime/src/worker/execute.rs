@@ -281,8 +281,8 @@ impl Worker {
     /// Polls a time loop. If that ends a step, the next one is opened at once: a step usually
     /// begins by sending what the last one computed, and others are waiting for that.
     ///
-    /// A step that begins with long computing goes behind all other work instead. That would else
-    /// hold up the short exchanges of earlier steps, which other workers are waiting for.
+    /// A step that begins with its longest computing goes behind all other work instead. That would
+    /// else hold up the short exchanges of earlier steps, which other workers are waiting for.
     #[inline(never)]
     fn run_step(&self, element: &Rc<Element>) -> Result<()> {
         let stepper = element.stepper();
@@ -299,12 +299,14 @@ impl Worker {
             );
             self.trace_cause(|tracer| tracer.in_hand = tracer.start);
         }
-        for manner in [Phase::Inside, Phase::Opening] {
-            let opens = stepper.phase() == Phase::Between;
+        let first = if stepper.phase() == Phase::Between { Phase::Opening } else { Phase::Inside };
+        for manner in [first, Phase::Opening] {
             self.gauge.take_length();
             let phase = self.guarded(element, Entry::Step, || stepper.poll(manner))?;
-            if opens && let Some(is_long) = self.gauge.take_length() {
-                stepper.opens_slowly.set(is_long && self.roster.workers() > 1);
+            if let Some(length) = self.gauge.take_length()
+                && self.roster.workers() > 1
+            {
+                stepper.learn(manner, length);
             }
             if phase == Phase::Inside {
                 return Ok(());

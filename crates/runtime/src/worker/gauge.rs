@@ -10,6 +10,7 @@
 
 use super::{Element, Worker};
 use crate::array::{ArrayId, Ordinal};
+use crate::step::Length;
 use imbrex_core::Time;
 use imbrex_trace::Record;
 use serde::{Deserialize, Serialize};
@@ -53,8 +54,8 @@ pub(super) struct Gauge {
     dice: Cell<u64>,
     /// The nanoseconds and the number of recent tasks.
     recent: Cell<(u64, u64)>,
-    /// Whether the last task that was timed was long, until that is asked.
-    was_long: Cell<Option<bool>>,
+    /// The length of the last task that was timed, until that is asked.
+    length: Cell<Option<Length>>,
     /// How many more of the running task's sends are counted, and those that were.
     room: Cell<u32>,
     sends: RefCell<Vec<(ArrayId, Ordinal)>>,
@@ -66,9 +67,9 @@ pub(super) struct Gauge {
 
 impl Default for Gauge {
     fn default() -> Self {
-        let (recent, was_long, room, sends, busy, untraced) = Default::default();
+        let (recent, length, room, sends, busy, untraced) = Default::default();
         let (countdown, stride, dice, speed) = (u64::MAX.into(), 1.into(), 1.into(), 1.0.into());
-        Self { countdown, stride, dice, recent, was_long, room, sends, busy, untraced, speed }
+        Self { countdown, stride, dice, recent, length, room, sends, busy, untraced, speed }
     }
 }
 
@@ -84,10 +85,10 @@ impl Gauge {
         self.busy.get()
     }
 
-    /// Whether the task that has just ended was long, if it was timed.
+    /// The length of the task that has just ended, if it was timed.
     #[inline(always)]
-    pub(super) fn take_length(&self) -> Option<bool> {
-        self.was_long.take()
+    pub(super) fn take_length(&self) -> Option<Length> {
+        self.length.take()
     }
 
     #[inline(always)]
@@ -179,7 +180,7 @@ impl Worker {
         gauge.busy.set(gauge.busy.get() + nanos);
         gauge.untraced.set(gauge.untraced.get().map(|before| before + nanos));
         gauge.room.set(0);
-        gauge.was_long.set(Some(is_long));
+        gauge.length.set(Some(if is_long { Length::of_nanos(took) } else { Length::SHORT }));
         let mut sends = gauge.sends.borrow_mut();
         if element.site.shard.is_movable() {
             let load = &mut element.extras().load;
