@@ -27,7 +27,9 @@ def names(folder: Path, crates: list[str]) -> set[str]:
     packages = json.loads((folder / "metadata.json").read_bytes())["packages"]
     facade = next(package for package in packages if package["name"] == crates[0])
     found = {f"the feature {feature}" for feature in facade["features"]}
-    found |= {f"{feature} as a default feature" for feature in facade["features"]["default"]}
+    found |= {
+        f"{feature} as a default feature" for feature in facade["features"].get("default", [])
+    }
     for crate in crates:
         doc = json.loads((folder / "doc" / f"{crate}.json").read_bytes())
         found.update(paths(doc["index"], doc["index"][str(doc["root"])], crate))

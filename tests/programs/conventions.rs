@@ -12,9 +12,7 @@ const PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("pingpong", "--bytes 8 --rounds 10", &["round_trip_us"]),
     ("race", "--fixed", &["count"]),
     ("tiers", "--blocks 1 --cells 1 --entries 1 --steps 1 --prefer fast", &["seconds"]),
-    #[cfg(feature = "gpu")]
     ("md", "--cells 2 --particles 3 --steps 2", &["seconds"]),
-    #[cfg(feature = "gpu")]
     ("stencil2d", "--rows 9 --cols 7 --tile 4 --steps 2", &["result", "seconds"]),
     #[cfg(feature = "mpi")]
     (
@@ -130,7 +128,6 @@ fn oversized_input_is_refused_under_a_memory_cap() {
         ("pingpong --bytes 3000000000", "lower --bytes"),
         ("cg --poisson 400", "lower --poisson"),
         ("tiers --cells 100000000", "--cells"),
-        #[cfg(feature = "gpu")]
         ("stencil2d --rows 30000 --cols 30000", "lower --rows"),
         ("jacobi --input /dev/zero", "not a .npy file"),
         ("cg --matrix /dev/zero", "not a Matrix Market file"),

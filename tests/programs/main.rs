@@ -11,11 +11,9 @@ mod jacobi;
 mod monitor;
 #[cfg(feature = "mpi")]
 mod mpirun;
-#[cfg(feature = "gpu")]
 mod offload;
 mod output;
 mod particles;
-#[cfg(all(feature = "gpu", feature = "stream"))]
 mod plasma;
 mod run;
 mod sssp;

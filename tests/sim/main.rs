@@ -7,5 +7,4 @@ mod random;
 mod refusals;
 mod replay;
 mod reports;
-#[cfg(feature = "stream")]
 mod streams;
