@@ -22,6 +22,10 @@ impl Step for Waiter {
         }
         let folder = std::env::var(FOLDER).unwrap();
         cx.sleep(Duration::from_millis(300)).await;
+        // Only Open MPI's launcher passes the signal on.
+        if std::env::var_os("OMPI_COMM_WORLD_RANK").is_none() {
+            fs::write(Path::new(&folder).join("process"), std::process::id().to_string())?;
+        }
         File::create(Path::new(&folder).join("ready"))?;
         while !Path::new(&folder).join("end").exists() {
             match std::env::var(STUCK) {
@@ -48,7 +52,8 @@ fn signalled(program: &Program, setup: &Setup, settings: &[&str], words: &str) -
     let mut child = launch.command().stdout(out).stderr(log).spawn().unwrap();
     let read = || fs::read_to_string(file("log")).unwrap();
     if eventually(DEADLINE, || file("ready").exists()) {
-        os::kill(child.id(), libc::SIGUSR2);
+        let process = fs::read_to_string(file("process")).map(|id| id.parse().unwrap());
+        os::kill(process.unwrap_or(child.id()), libc::SIGUSR2);
         eventually(DEADLINE / 3, || read().contains(words));
     }
     File::create(file("end")).unwrap();

@@ -71,7 +71,15 @@ fn under_mpirun(test: &str, jobs: &[(u32, &[(&str, &str)])], status: i32, work: 
 
 #[test]
 fn frames_arrive_and_closing_leaves_nothing_behind() {
-    let jobs = [(2, SHARED_MEMORY), (3, SHARED_MEMORY), (3, RING_DECLINED), (2, TCP), (3, TCP)];
+    let probing = [RING_DECLINED, &[(calls::POSING, "1")]].concat();
+    let jobs = [
+        (2, SHARED_MEMORY),
+        (3, SHARED_MEMORY),
+        (3, RING_DECLINED),
+        (3, &probing),
+        (2, TCP),
+        (3, TCP),
+    ];
     under_mpirun("frames_arrive_and_closing_leaves_nothing_behind", &jobs, 0, || {
         let origin = Instant::now();
         let join = || World::join(None, false, false).unwrap();

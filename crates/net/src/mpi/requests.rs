@@ -111,8 +111,27 @@ impl Drop for Transfer {
     }
 }
 
+/// Whether a library of this version may lose a receive from any rank. MPICH 5.0 over UCX never
+/// finishes one that matches a short message which came before it was posted.
+fn loses_wildcards(version: &str) -> bool {
+    version.lines().any(|line| line.contains("ch4:") && line.contains("ucx"))
+}
+
+/// The source of a message that has come and has no receive. Failing that, this drives MPI.
+fn probe(comm: &Comm, tag: c_int) -> Option<Rank> {
+    let (mut found, mut status) = (0, MaybeUninit::<MPI_Status>::zeroed());
+    // SAFETY: a probe receives nothing. A status is plain integers, and all were zeroed.
+    let status = unsafe {
+        ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, tag, comm.raw(), &mut found, status.as_mut_ptr());
+        status.assume_init()
+    };
+    (found != 0).then_some(status.MPI_SOURCE as Rank)
+}
+
 /// Receives posted ahead for packets from any rank. MPI matches them in the order of posting.
 pub(super) struct Slots {
+    /// If so, a receive is posted only for a packet that a probe has found, and names its source.
+    must_probe: bool,
     posted: VecDeque<Transfer>,
     /// The buffers to post again. One that was given away is empty.
     spent: Vec<Bytes>,
@@ -125,7 +144,8 @@ impl Slots {
 
     pub(super) fn new(comm: &Comm) -> Self {
         let spent = vec![Bytes::default(); Self::COUNT];
-        let mut slots = Self { posted: VecDeque::with_capacity(Self::COUNT), spent };
+        let must_probe = mpi::environment::library_version().is_ok_and(|v| loses_wildcards(&v));
+        let mut slots = Self { must_probe, posted: VecDeque::with_capacity(Self::COUNT), spent };
         slots.refill(comm);
         slots
     }
@@ -138,12 +158,16 @@ impl Slots {
     #[inline]
     pub(super) fn refill(&mut self, comm: &Comm) {
         while let Some(mut buffer) = self.spent.pop() {
+            let from = if self.must_probe { probe(comm, Tag::Packet as c_int) } else { None };
+            if self.must_probe && from.is_none() {
+                return self.spent.push(buffer);
+            }
             if buffer.is_empty() {
                 buffer = Bytes::scratch(Self::SIZE);
             }
             let (len, start) = (buffer.len(), buffer.make_mut().as_mut_ptr());
             // SAFETY: the buffer has no clone, and goes into the transfer (rules 1 to 3).
-            let mut slot = unsafe { Transfer::receive(comm, None, Tag::Packet, start, len) };
+            let mut slot = unsafe { Transfer::receive(comm, from, Tag::Packet, start, len) };
             slot.buffer = buffer;
             self.posted.push_back(slot);
         }
@@ -242,11 +266,8 @@ impl Drop for Landing {
 /// Lets MPI work, for a rank that has no request to test.
 #[cold]
 pub(super) fn drive(comm: &Comm) {
-    // SAFETY: a probe receives nothing. No message has this tag, so MPI goes looking for one.
-    unsafe {
-        let (any, tag, mut found) = (ffi::RSMPI_ANY_SOURCE, Tag::Piece as c_int + 1, 0);
-        ffi::MPI_Iprobe(any, tag, comm.raw(), &mut found, ffi::RSMPI_STATUS_IGNORE);
-    }
+    // No message has this tag, so MPI goes looking for one.
+    probe(comm, Tag::Piece as c_int + 1);
 }
 
 /// The sum of every rank's `mine`. Collective; calls `meanwhile` until it is known.

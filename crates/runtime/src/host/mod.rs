@@ -28,7 +28,7 @@ mod plane;
 mod program;
 mod progress;
 mod pump;
-#[cfg_attr(not(unix), path = "no_signal.rs")]
+#[cfg_attr(any(miri, not(unix)), path = "no_signal.rs")]
 mod signal;
 mod survey;
 mod threads;

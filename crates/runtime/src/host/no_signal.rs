@@ -1,4 +1,4 @@
-//! Stands in for `signal` on systems that have none.
+//! Stands in for `signal` on systems that have none, and under Miri.
 
 use super::hub::Hub;
 use std::sync::Arc;
