@@ -151,7 +151,8 @@ mod on_the_callers_communicator {
                         turn_ring(rt, count)
                     });
                     assert_eq!(own.unwrap(), rank as usize);
-                    assert_eq!(half.any_process().receive::<i32>().0, (rank + ranks - 1) % ranks);
+                    let previous = (rank + ranks - 1) % ranks;
+                    assert_eq!(half.process_at_rank(previous).receive::<i32>().0, previous);
                     unread.wait();
                 });
                 count();
