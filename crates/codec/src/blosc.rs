@@ -5,6 +5,8 @@ use crate::ffi::{self, HEADER, Settings};
 
 /// The most that one frame of a series holds. Blosc's own limit is just under 2 GiB.
 const FRAME: usize = 1 << 30;
+/// The most that any of the codecs shrinks data: zstd stores a run of 128 KiB in 4 bytes.
+const MAX_RATIO: usize = 1 << 15;
 /// The largest element that a frame's header can describe.
 const MAX_ELEMENT: usize = 255;
 
@@ -75,7 +77,10 @@ pub fn decompress(bytes: &[u8], threads: usize) -> Result<Vec<u8>, String> {
         let field = |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|i| header[at + i])) as usize;
         let (len, block, stored) = (field(4), field(8), field(12));
         // Every block takes 4 bytes or more, which exposes most false lengths before allocating.
-        if !(HEADER..=rest.len()).contains(&stored) || len > FRAME || len / block.max(1) > stored {
+        if !(HEADER..=rest.len()).contains(&stored)
+            || len > FRAME
+            || len / block.clamp(1, MAX_RATIO) > stored
+        {
             return Err(damaged());
         }
         frames.push((&rest[..stored], len));

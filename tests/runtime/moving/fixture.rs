@@ -7,6 +7,8 @@ use imbrex::{
     Actor, Array, Buf, Builder, Cx, Face, Flow, Handle, Port, Reduce, Result, Runtime, Shape,
     Shared, Site, Step, Subset, Sum, kind,
 };
+use imbrex_checkpoint::{Folder, Manifest};
+use imbrex_core::{Bytes, wire::Parcel};
 use serde::{Deserialize, Serialize};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-1");
@@ -139,29 +141,52 @@ fn version_1_resumes_as_if_never_interrupted() {
     assert_eq!(resumed.unwrap(), whole.unwrap());
 }
 
-/// Each record in turn is damaged, and written again under sound checksums.
+/// The fixture's manifest, and the records of all its parts.
+fn contents() -> (Manifest, Vec<Parcel>) {
+    let folder = Folder::at(FOLDER);
+    let manifest = folder.read_manifest(1).unwrap();
+    let read = |(part, &receipt)| folder.read_part(1, part, receipt).unwrap();
+    let records = (0..).zip(&manifest.parts).flat_map(read).collect();
+    (manifest, records)
+}
+
+/// Writes these under sound checksums, and restores from them.
+fn restore_from(mut manifest: Manifest, records: Vec<Parcel>) -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let folder = Folder::at(dir.path());
+    folder.prepare().unwrap();
+    let number = folder.begin().unwrap();
+    manifest.parts = vec![folder.write_part(number, 0, records).unwrap()];
+    folder.commit(number, &manifest, 1).unwrap();
+    builder(2).sim_seed(1).drive(|rt| rt.restore::<State>(dir.path(), PROBLEM).map(drop)).map(drop)
+}
+
 #[test]
 fn fuzz_the_records_of_a_checkpoint() {
-    use imbrex_checkpoint::Folder;
-    let (old, dir) = (Folder::at(FOLDER), tempfile::tempdir().unwrap());
-    let (manifest, new) = (old.read_manifest(1).unwrap(), Folder::at(dir.path()));
-    let parts = (0..).zip(&manifest.parts).map(|(part, &receipt)| old.read_part(1, part, receipt));
-    let records = Vec::from_iter(parts.flat_map(Result::unwrap));
-    new.prepare().unwrap();
+    let (manifest, records) = contents();
     for (name, sample) in [("checkpoint-head", &manifest.head), ("checkpoint-actor", &records[0])] {
         imbrex_fuzz::fuzz(name, &[&*sample.body], 50, |bytes, _| {
             let (mut manifest, mut records) = (manifest.clone(), records.clone());
             let record = if name.ends_with("head") { &mut manifest.head } else { &mut records[0] };
-            record.body = imbrex_core::Bytes::copy_of(bytes);
-            let number = new.begin().unwrap();
-            manifest.parts = vec![new.write_part(number, 0, records).unwrap()];
-            new.commit(number, &manifest, 1).unwrap();
-            let job = builder(2).sim_seed(1);
-            let outcome = job.drive(|rt| rt.restore::<State>(dir.path(), PROBLEM).map(drop));
-            outcome
+            record.body = Bytes::copy_of(bytes);
+            restore_from(manifest, records)
                 .inspect_err(|error| assert!(!error.to_string().contains("panic"), "{error}"))
                 .is_ok()
         });
+    }
+}
+
+#[test]
+fn a_stored_grid_that_cannot_exist_is_refused() {
+    // The first array's dimensions, and its three sizes.
+    const GRID: std::ops::Range<usize> = 15..19;
+    for grid in [[66, 2, 3, 1], [0, 1, 1, 1], [2, 2, 0, 1], [2, 2, 3, 0], [2, 1, 3, 1]] {
+        let (mut manifest, records) = contents();
+        let head = &mut manifest.head.body.make_mut()[GRID];
+        assert_eq!(head, [2, 2, 3, 1]);
+        head.copy_from_slice(&grid);
+        let error = restore_from(manifest, records).unwrap_err().to_string();
+        assert!(error.contains("whole but unreadable"), "{grid:?}: {error}");
     }
 }
 

@@ -78,6 +78,31 @@ fn fuzz_chunks() {
 }
 
 #[test]
+fn deep_brackets_in_a_npy_header_are_refused_at_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for bracket in ["[", "{"] {
+        let header = format!("{{'shape': (2, 3), 'descr': {}", bracket.repeat(200));
+        crate::overwrite(&file, &npy_file(header.as_bytes()));
+        let error = npy::read(file.path()).unwrap_err().to_string();
+        assert!(error.contains("brackets within brackets"), "{error}");
+    }
+}
+
+#[test]
+fn a_frame_may_claim_only_what_it_could_hold() {
+    let zeros = vec![0; 64 << 20];
+    assert!(decompress(&compress(Codec::ZSTD, 1, &zeros, 1).unwrap(), 1).unwrap() == zeros);
+
+    let honest = compress(Codec::LZ4, 8, &ramp(), 1).unwrap();
+    let mut boastful = honest.clone();
+    boastful[4..12].copy_from_slice([1u32 << 28, 1 << 23].map(u32::to_le_bytes).as_flattened());
+    // The fuzzer bounds the memory of each case, and of each sample.
+    fuzz("claim", &[honest], 20, |bytes, _| {
+        decompress(&boastful, 1).is_err() && decompress(bytes, 1).is_ok()
+    });
+}
+
+#[test]
 fn fuzz_series_of_frames() {
     let frames = [Codec::None, Codec::LZ4, Codec::ZSTD].map(|it| compress(it, 8, &ramp(), 1));
     let frames = frames.map(Result::unwrap);

@@ -68,6 +68,10 @@ fn parse(frame: &[u8]) -> Result<NpyHeader, String> {
     if text.windows(2).any(|pair| pair == b"[(") {
         return Err(STRUCTURED.into());
     }
+    // npyz's time doubles with each level of brackets.
+    if text.contains(&b'[') || text.iter().filter(|&&byte| byte == b'{').count() > 1 {
+        return Err(damaged("it has brackets within brackets"));
+    }
     // The shape is the only tuple.
     let mut pieces = text.split_mut(|&byte| byte == b'(').skip(1);
     let (Some(rest), None) = (pieces.next(), pieces.next()) else {

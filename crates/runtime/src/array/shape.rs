@@ -138,6 +138,27 @@ impl Shape {
         (0..len as Ordinal).map(|ordinal| self.index(ordinal))
     }
 
+    /// Whether a shape that was read from a checkpoint is one that a job could have saved.
+    pub(crate) fn is_storable(&self) -> bool {
+        let is_grid = |dims: u8, sizes: &[usize; 3]| {
+            let (used, unused) = sizes.split_at(usize::from(dims.min(3)));
+            (1..=3).contains(&dims)
+                && used.iter().all(|&size| size as u64 <= Index::limit(dims))
+                && unused.iter().all(|&size| size == 1)
+        };
+        let is_sound = match &self.extent {
+            Extent::Grid { dims, sizes, .. } => is_grid(*dims, sizes),
+            Extent::Keys(keys) => keys.is_sorted_by(|a, b| a < b),
+            Extent::Holed { dims, sizes, cells, .. } => {
+                is_grid(*dims, sizes)
+                    && cells.is_sorted_by(|a, b| a < b)
+                    && cells.iter().all(|&packed| self.admits(Index { dims: *dims, packed }))
+            }
+        };
+        let names_places = matches!(self.placement, Placement::Ranks(_) | Placement::Workers(_));
+        is_sound && !names_places && self.check_size().is_ok()
+    }
+
     pub(crate) fn check_size(&self) -> Result<()> {
         let side = match self.extent {
             Extent::Grid { dims, sizes, .. } => {

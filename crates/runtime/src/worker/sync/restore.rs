@@ -84,7 +84,7 @@ impl Worker {
             let found = search.as_mut().map(|search| search.next(shelf)).transpose()?;
             let found = self.spread(found).await?;
             let Some((number, manifest)) = &*found else { return Ok(()) };
-            let head = self.once_per_rank(|| open::<Head>(manifest.head.clone())).await?;
+            let head = self.once_per_rank(|| open_head(manifest.head.clone())).await?;
             // A refusal should not wait for the parts to be read.
             let kinds =
                 head.arrays.iter().map(|array| self.kind_of(array)).collect::<Result<Vec<_>>>()?;
@@ -208,10 +208,21 @@ impl Worker {
     }
 }
 
+fn open_head(record: Parcel) -> Result<Head> {
+    let head: Head = open(record)?;
+    if head.arrays.iter().all(|array| array.shape.is_storable()) {
+        Ok(head)
+    } else {
+        Err(unreadable())
+    }
+}
+
 fn open<T: serde::de::DeserializeOwned>(record: Parcel) -> Result<T> {
-    record.open(0).map_err(|_| {
-        Error::usage(
-            "a record of the checkpoint is whole but unreadable; restart the program that wrote it",
-        )
-    })
+    record.open(0).map_err(|_| unreadable())
+}
+
+fn unreadable() -> Error {
+    Error::usage(
+        "a record of the checkpoint is whole but unreadable; restart the program that wrote it",
+    )
 }
