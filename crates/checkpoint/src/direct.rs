@@ -3,6 +3,7 @@
 //! A checkpoint is seldom read. In the cache it would push out the job's own data, and finding pages
 //! for it takes the kernel far longer than the copy, on cores that the job wants.
 
+use imbrex_core::Bytes;
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Write};
 
@@ -14,17 +15,18 @@ pub const ALIGN: usize = 4096;
 /// Gathers bytes into aligned chunks. Where the file system refuses those, it uses the cache after all.
 pub(crate) struct Direct {
     pub(crate) file: File,
-    /// The chunk so far begins at `start`.
-    buffer: Vec<u8>,
+    /// The chunk so far begins at `start`. It is pooled: freed after each save, a buffer this large
+    /// makes glibc keep as much in every thread's arena, and resident memory creeps up.
+    buffer: Bytes,
     start: usize,
     is_refused: bool,
 }
 
 impl Direct {
     pub(crate) fn new(file: File) -> Self {
-        let mut buffer = Vec::<u8>::with_capacity(CHUNK + ALIGN);
-        let start = buffer.as_ptr().addr().wrapping_neg() % ALIGN;
-        buffer.resize(start, 0);
+        let mut buffer = Bytes::with_capacity(CHUNK + ALIGN);
+        let start = buffer.grow(ALIGN).as_ptr().addr().wrapping_neg() % ALIGN;
+        buffer.truncate(start);
         Self { file, buffer, start, is_refused: false }
     }
 
@@ -97,6 +99,7 @@ mod tests {
             let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
             let mut out = Direct::new(File::create(&path).unwrap());
             bytes[..len].chunks(1_000_003).for_each(|piece| out.write_all(piece).unwrap());
+            assert!(out.buffer[out.start..].as_ptr().addr().is_multiple_of(ALIGN));
             out.flush().unwrap();
             assert!(std::fs::read(&path).unwrap() == bytes[..len], "{len} bytes");
         }
