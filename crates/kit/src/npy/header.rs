@@ -68,8 +68,8 @@ fn parse(frame: &[u8]) -> Result<NpyHeader, String> {
     if text.windows(2).any(|pair| pair == b"[(") {
         return Err(STRUCTURED.into());
     }
-    // npyz's time doubles with each level of brackets.
-    if text.contains(&b'[') || text.iter().filter(|&&byte| byte == b'{').count() > 1 {
+    // npyz's time doubles with each level of brackets. A sound header opens one, or two with `M8[s]`.
+    if text.iter().filter(|byte| b"[{".contains(byte)).count() > 2 {
         return Err(damaged("it has brackets within brackets"));
     }
     // The shape is the only tuple.
